@@ -1,0 +1,178 @@
+//! What a message says about one entity.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Message;
+use crate::rules::Version;
+
+/// One change to one entity, or one plain event.
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub key: Key,
+    pub facts: Facts,
+    pub message: Message,
+}
+
+/// All that the rules need to know of a change. Part of the stored format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub op: Op,
+    pub version: Option<Version>,
+    /// Means nothing without a version.
+    pub order: Order,
+    /// Digest of the payload, the routing key and the op.
+    pub content: Digest,
+    pub identity: Option<Identity>,
+    /// Without repeats and without the entity itself; empty for a delete.
+    pub parents: Vec<Key>,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Op {
+    Create,
+    Update,
+    Delete,
+}
+
+impl Op {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Op::Create => "create",
+            Op::Update => "update",
+            Op::Delete => "delete",
+        }
+    }
+}
+
+/// What the versions of a kind promise.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    /// No two real changes share a version.
+    Counter,
+    /// Two real changes may share a version.
+    Clock,
+    /// A counter without gaps, each step of which must be delivered. The version is whole.
+    Strict,
+}
+
+/// What tells a message, and a position in its batch, from every other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub digest: Digest,
+    /// From `--dedupe-key`, so it holds whatever the content and version are.
+    pub trusted: bool,
+}
+
+/// How a change came to be.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Origin {
+    /// A message, or an item of one that is sent alone.
+    Message,
+    /// An item that is sent together with the others of its message.
+    Batch,
+    /// A row of a master's child list, or its absence from the list.
+    Listed { master: Key },
+    /// An id-only stand-in for a missing parent.
+    Placeholder,
+    /// A message that flags say to skip, with the cause.
+    Ignored(String),
+    /// A message or item that cannot be read, with the cause.
+    Unreadable(String),
+}
+
+/// An entity, written `kind:id`. A plain event has the empty kind.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    /// In bytes. With [`Key::MAX_KIND`] it fits the index entries of every database.
+    pub const MAX_ID: usize = 2048;
+    pub const MAX_KIND: usize = 128;
+
+    /// `kind` holds no colon.
+    pub fn new(kind: &str, id: &str) -> Self {
+        Self([kind, ":", id].concat().into())
+    }
+
+    /// A plain event. Copies of one event have one label, and no other event has it.
+    pub fn event(label: &str) -> Self {
+        Self::new("", label)
+    }
+
+    /// A plain event that nothing tells from another. The relay gives it a label.
+    pub fn anonymous() -> Self {
+        Self::event("")
+    }
+
+    /// The reverse of [`Key::as_str`].
+    pub fn parse(text: &str) -> Option<Self> {
+        text.contains(':').then(|| Self(text.into()))
+    }
+
+    pub fn kind(&self) -> &str {
+        self.0.split_once(':').map_or("", |(kind, _)| kind)
+    }
+
+    pub fn id(&self) -> &str {
+        self.0.split_once(':').map_or("", |(_, id)| id)
+    }
+
+    pub fn is_event(&self) -> bool {
+        self.0.starts_with(':')
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        &*self.0 == ":"
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Escapes control characters, since an id is a producer's text and ends up on terminals.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.escape_debug().fmt(f)
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The first 128 bits of a BLAKE3 hash. Stored, so what goes into one must never change.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Digest(pub [u8; 16]);
+
+impl Digest {
+    /// Each part goes in behind its length, so no two lists of parts hash alike.
+    pub fn of(parts: &[&[u8]]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for part in parts {
+            hasher.update(&(part.len() as u32).to_le_bytes());
+            hasher.update(part);
+        }
+        let mut digest = [0; 16];
+        digest.copy_from_slice(&hasher.finalize().as_bytes()[..16]);
+        Self(digest)
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(const_hex::Buffer::<16>::new().format(&self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
