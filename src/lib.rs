@@ -14,3 +14,4 @@ pub mod relay;
 pub mod rules;
 pub mod store;
 pub mod target;
+pub mod tls;

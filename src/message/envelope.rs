@@ -46,12 +46,17 @@ pub enum Value {
     I64(i64),
     F32(f32),
     F64(f64),
-    Decimal { scale: u8, value: u32 },
+    Decimal {
+        scale: u8,
+        value: u32,
+    },
     Timestamp(u64),
     Text(Bytes),
     Binary(Bytes),
     Array(Vec<Value>),
     Table(Vec<(Bytes, Value)>),
+    /// Nested too deep, or of an unknown type: the value as it was encoded, type mark included.
+    Opaque(Bytes),
 }
 
 impl Envelope {

@@ -1,0 +1,106 @@
+//! The client side of TLS, for the broker and the service.
+
+use std::sync::Arc;
+
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+
+/// Paths of PEM files.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Files<'a> {
+    /// Trusted in place of the system's authorities.
+    pub ca: Option<&'a str>,
+    /// The client's certificate, then its intermediates.
+    pub cert: Option<&'a str>,
+    /// The key of `cert`, unless that file holds it too.
+    pub key: Option<&'a str>,
+}
+
+/// An error names the file at fault, and quotes none of it.
+pub fn client_config(files: Files) -> Result<Arc<ClientConfig>, String> {
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(authorities(files.ca)?);
+    let config = match (files.cert, files.key) {
+        (None, None) => builder.with_no_client_auth(),
+        (None, Some(key)) => return Err(format!("the key {key:?} needs its certificate too")),
+        (Some(cert), key) => {
+            let key = key.unwrap_or(cert);
+            builder
+                .with_client_auth_cert(certificates(cert)?, private_key(key)?)
+                .map_err(|error| format!("cannot use {cert:?} with the key in {key:?}: {error}"))?
+        }
+    };
+    Ok(Arc::new(config))
+}
+
+fn authorities(ca: Option<&str>) -> Result<RootCertStore, String> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match ca {
+        Some(path) => certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    match (roots.is_empty(), ca) {
+        (false, _) => Ok(roots),
+        (true, Some(path)) => Err(format!("{path:?} holds no valid certificate")),
+        (true, None) => Err("this system trusts no authority; name a CA file".to_owned()),
+    }
+}
+
+fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found: Result<Vec<_>, pem::Error> =
+        CertificateDer::pem_slice_iter(read(path)?.as_bytes()).collect();
+    let found = found.ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| format!("{path:?} holds no certificate in PEM form"))
+}
+
+fn private_key(path: &str) -> Result<PrivateKeyDer<'static>, String> {
+    PrivateKeyDer::from_pem_slice(read(path)?.as_bytes())
+        .map_err(|_| format!("{path:?} holds no unencrypted private key in PEM form"))
+}
+
+fn read(path: &str) -> Result<String, String> {
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path:?}: {error}"))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_are_checked_and_the_faulty_one_is_named() {
+        let dir = tempfile::tempdir().unwrap();
+        let save = |name: &str, text: String| {
+            let path = dir.path().join(name);
+            std::fs::write(&path, text).unwrap();
+            path.to_str().unwrap().to_owned()
+        };
+        let [ours, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed([]).unwrap());
+        let from_windows = format!("\u{feff}{}", ours.cert.pem().replace('\n', "\r\n"));
+        let ca = save("ca", from_windows);
+        let key = save("key", ours.signing_key.serialize_pem());
+        let both = save("both", ours.cert.pem() + &ours.signing_key.serialize_pem());
+        let wrong = save("wrong", other.signing_key.serialize_pem());
+        let check = |ca, cert, key| {
+            let ca = Some(ca);
+            client_config(Files { ca, cert, key })
+                .map(|config| config.client_auth_cert_resolver.has_certs())
+        };
+
+        assert_eq!(check(&ca, None, None), Ok(false));
+        assert_eq!(check(&ca, Some(&ca), Some(&key)), Ok(true));
+        assert_eq!(check(&ca, Some(&both), None), Ok(true));
+        for (result, named) in [
+            (check(&key, None, None), &key),
+            (check(&ca, Some(&ca), None), &ca),
+            (check(&ca, None, Some(&key)), &key),
+            (check(&ca, Some(&ca), Some(&wrong)), &wrong),
+        ] {
+            assert!(result.unwrap_err().contains(named));
+        }
+    }
+}
