@@ -1,0 +1,28 @@
+WITH_SERVERS := tests/servers/with-servers
+SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$|^. shellcheck shell' .ci $(wildcard benches compose examples tests))
+
+.PHONY: build test test-slow lint compiler
+
+build: compiler
+	cargo build --locked --release
+
+test: lint
+	cargo test --locked --no-run
+	$(WITH_SERVERS) -- cargo test --locked
+
+test-slow: compiler
+	tests/servers/install pgbouncer
+	cargo test --locked --test slow --no-run
+	$(WITH_SERVERS) -- cargo test --locked --test slow
+
+lint: compiler
+	tests/servers/install shellcheck
+	cargo fmt --check
+	shellcheck --external-sources $(SCRIPTS)
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --test slow -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --document-private-items
+
+# SQLite and the TLS library are partly C.
+compiler:
+	@tests/servers/install cc

@@ -1,0 +1,5 @@
+//! Tests that need real servers or the built binary. They are one program, as each takes long to
+//! link. `make test` starts the servers.
+
+mod harness;
+mod support;

@@ -1,0 +1,34 @@
+//! What tests are made of: real servers, the real binary, and a service that records.
+//!
+//! Everything here cleans up when dropped, and prints what it saw if the test is failing.
+
+#![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
+
+mod database;
+mod http;
+mod message;
+mod port;
+mod proxy;
+mod queue;
+mod relay;
+mod scene;
+mod server;
+mod service;
+mod wait;
+
+pub use database::{Database, Engine};
+pub use http::{Page, get};
+pub use message::Message;
+pub use port::Port;
+pub use proxy::Proxy;
+pub use queue::{Queue, QueueType};
+pub use relay::{Output, Relay, kinrelay, run};
+pub use scene::Scene;
+pub use server::{Server, ServerKind, amqp_url, mysql_url, postgres_url, redis_url};
+pub use service::{Gate, Reply, Request, Service};
+pub use wait::{PATIENCE, eventually, eventually_within, throughout};
+
+/// A name that no other test uses, valid for a queue, a database or a relay.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}_{:016x}", fastrand::u64(..))
+}

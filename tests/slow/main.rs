@@ -1,0 +1,4 @@
+//! Tests that start several servers or wait out long outages: `make test-slow`.
+
+#[path = "../it/support/mod.rs"]
+mod support;
