@@ -19,6 +19,10 @@ pub struct Files<'a> {
 
 /// An error names the file at fault, and quotes none of it.
 pub fn client_config(files: Files) -> Result<Arc<ClientConfig>, String> {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is what sqlx uses"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

@@ -1,15 +1,59 @@
 //! RabbitMQ: consuming, settling and publishing.
+//!
+//! lapin speaks the protocol, but message contents go around it (see `link`): it fails a whole
+//! connection on one property that is not UTF-8, and puts no bound on the bytes it buffers.
 
-use std::task::{Context, Poll};
+mod cluster;
+mod consumer;
+mod content;
+mod feed;
+mod frames;
+mod inbox;
+mod intake;
+mod link;
+mod publisher;
+mod reactor;
+mod session;
+mod topology;
+mod unsettled;
+
 use std::time::Instant;
+
+pub use cluster::{Address, Cluster};
+pub use intake::Intake;
+pub use publisher::Publisher;
 
 use crate::message::Envelope;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
+    pub cluster: Cluster,
+    /// Each has passed [`check_name`].
     pub queues: Vec<String>,
+    /// Create the queues that are missing.
+    pub declare: bool,
+    pub bindings: Vec<Binding>,
     /// Stand by while another relay that also sets this consumes one of the queues.
     pub alone: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Binding {
+    pub queue: String,
+    pub exchange: String,
+    pub key: String,
+}
+
+/// `name`, if AMQP can carry it as the name of a queue or an exchange.
+pub fn check_name(name: &str) -> Result<&str, String> {
+    match name.len() {
+        0 => Err("the name is empty".to_owned()),
+        256.. => Err(format!("{name:?} is longer than AMQP's 255 bytes")),
+        _ if name.contains(['\0', '\r', '\n']) => {
+            Err(format!("{name:?} holds a line break or a NUL"))
+        }
+        _ => Ok(name),
+    }
 }
 
 /// Names a delivery to the connection that made it.
@@ -17,6 +61,7 @@ pub struct Settings {
 pub struct Tag {
     /// Counts connections.
     pub epoch: u32,
+    /// Rises in the order of arrival.
     pub number: u64,
 }
 
@@ -31,6 +76,7 @@ pub struct Delivery {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are deliveries")]
 pub enum Event {
     Delivery(Delivery),
     /// The broker has taken back every unsettled delivery of this epoch.
@@ -38,37 +84,6 @@ pub enum Event {
         epoch: u32,
     },
     /// What keeps the relay from consuming, in words for an operator; `None` when nothing does.
+    /// Comes first of all, then at each change. The intake has logged it already.
     Obstacle(Option<String>),
-}
-
-/// The handle of the task that owns the connection, and makes a new one when it ends.
-pub struct Intake;
-
-impl Intake {
-    /// Connects at once, but consumes nothing before [`Intake::set_window`].
-    pub fn start(settings: Settings) -> Self {
-        todo!("{settings:?}")
-    }
-
-    pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
-        todo!("{cx:?}")
-    }
-
-    /// The prefetch of each queue. 0 cancels the consumers; what they delivered can still be settled.
-    pub fn set_window(&mut self, prefetch: u16) {
-        todo!("{prefetch}")
-    }
-
-    /// Acks all of `tags`, in as few frames as is safe. Tags of a lost connection are passed over.
-    pub fn ack(&mut self, tags: &[Tag]) {
-        todo!("{tags:?}")
-    }
-
-    /// Returns `tags` to their queue, after any change of window that was asked for before.
-    pub fn nack(&mut self, tags: &[Tag]) {
-        todo!("{tags:?}")
-    }
-
-    /// Sends what was settled, and closes within a deadline.
-    pub async fn close(self) {}
 }

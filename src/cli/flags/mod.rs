@@ -1,7 +1,9 @@
 //! Groups of flags. Each takes its values as text and checks them itself, so that every mistake
 //! is found in one pass.
 
+pub mod broker;
 mod mistakes;
+mod urls;
 pub mod values;
 
 pub use mistakes::Mistakes;

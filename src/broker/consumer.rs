@@ -1,0 +1,262 @@
+//! Consuming one queue. Each has a channel of its own, since the broker refuses a queue by closing
+//! the channel, which would return the deliveries of every other queue on it.
+
+use std::future::pending;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use lapin::Channel;
+use lapin::options::{BasicCancelOptions, BasicConsumeOptions, BasicQosOptions};
+use lapin::protocol::AMQPSoftError;
+use lapin::types::{AMQPValue, FieldTable};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout, timeout_at};
+
+use super::feed::{QUIET, Step};
+use super::inbox::{Inbox, Queue};
+use super::link::{Link, refusal};
+use super::session::{DEADLINE, LOOK_AGAIN};
+use super::{Settings, topology};
+
+pub(super) struct Consumer<'a> {
+    link: &'a Link,
+    settings: &'a Settings,
+    inbox: &'a Inbox,
+    index: usize,
+    name: &'a str,
+    bell: Arc<Notify>,
+    /// Yields no deliveries, only its end.
+    subscription: Option<lapin::Consumer>,
+    /// Found out before the first cancel.
+    auto_delete: Option<bool>,
+}
+
+impl<'a> Consumer<'a> {
+    pub(super) fn new(
+        link: &'a Link,
+        settings: &'a Settings,
+        inbox: &'a Inbox,
+        index: usize,
+    ) -> Self {
+        Self {
+            link,
+            settings,
+            inbox,
+            index,
+            name: &settings.queues[index],
+            bell: inbox.lock().queues[index].bell.clone(),
+            subscription: None,
+            auto_delete: None,
+        }
+    }
+
+    /// Ends well when the intake is closed. An error ends the connection.
+    pub(super) async fn run(mut self) -> Result<(), String> {
+        while !self.inbox.lock().is_closing() {
+            let Err(error) = self.consume().await else {
+                break;
+            };
+            // Deliveries are taken back by the epoch, so those of this channel cannot go alone.
+            let settled = self.queue(|queue| queue.feed.is_settled());
+            if !settled || !self.link.is_open() || error.is_io_error() {
+                return Err(self.link.cause(&error));
+            }
+            (self.subscription, self.auto_delete) = (None, None);
+            self.queue(Queue::forget_channel);
+            let obstacle = self.obstacle(&error);
+            self.inbox.lock().report(self.index, Some(obstacle));
+            let again = Instant::now() + LOOK_AGAIN;
+            while !self.inbox.lock().is_closing()
+                && timeout_at(again.into(), self.bell.notified()).await.is_ok()
+            {}
+        }
+        Ok(())
+    }
+
+    fn obstacle(&self, error: &lapin::Error) -> String {
+        let (name, cause) = (self.name, self.link.cause(error));
+        match refusal(error) {
+            Some((AMQPSoftError::NOTFOUND, _)) => format!("waiting for queue {name:?}: {cause}"),
+            Some((AMQPSoftError::PRECONDITIONFAILED, words)) if words.contains("'x-priority'") => {
+                format!(
+                    "queue {name:?} is a stream, which redelivers nothing after a crash; \
+                     use a classic or quorum queue"
+                )
+            }
+            _ => format!("cannot consume queue {name:?}: {cause}"),
+        }
+    }
+
+    async fn consume(&mut self) -> lapin::Result<()> {
+        let preparing = topology::prepare(self.link, self.settings, self.name);
+        let channel = self.ask(preparing).await?;
+        self.queue(|queue| queue.channel = Some(channel.clone()));
+        while let Some(step) = self.next_step() {
+            match step {
+                Step::Wait(until) => {
+                    self.inbox.lock().report(self.index, None);
+                    self.wait(&channel, until).await?;
+                }
+                Step::Release => self.queue(Queue::flush),
+                Step::Look => self.look(&channel).await?,
+                Step::Replace => self.replace(&channel).await?,
+            }
+        }
+        self.close(&channel).await
+    }
+
+    /// `None` when the intake is closing.
+    fn next_step(&self) -> Option<Step> {
+        let mut state = self.inbox.lock();
+        let least = u16::from(self.auto_delete == Some(true));
+        let prefetch = (!state.is_closing()).then(|| state.prefetch().max(least))?;
+        let queue = &mut state.queues[self.index];
+        queue.feed.want(prefetch);
+        if !queue.feed.holds_back() {
+            queue.flush();
+        }
+        Some(queue.feed.step(Instant::now()))
+    }
+
+    async fn wait(&mut self, channel: &Channel, until: Option<Instant>) -> lapin::Result<()> {
+        let until = until.unwrap_or_else(|| Instant::now() + LOOK_AGAIN);
+        let ended = async {
+            match &mut self.subscription {
+                Some(subscription) => subscription.next().await.transpose(),
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            _ = timeout_at(until.into(), self.bell.notified()) => {}
+            ended = ended => {
+                ended?;
+                tracing::warn!(queue = ?self.name, "the broker cancelled the consumer");
+                self.subscription = None;
+                self.queue(|queue| queue.feed.cancelled_by_broker());
+                return Ok(());
+            }
+        }
+        // Without a subscription, nothing else tells of a closed channel.
+        match self.subscription.is_some() || channel.status().connected() {
+            true => Ok(()),
+            false => Err(lapin::ErrorKind::InvalidChannel(channel.id()).into()),
+        }
+    }
+
+    async fn look(&mut self, channel: &Channel) -> lapin::Result<()> {
+        if self.learn_auto_delete().await? {
+            return Ok(());
+        }
+        let asked = Instant::now();
+        let ready = self.ask(topology::ready(channel, self.name)).await?;
+        let go_on = |queue: &mut Queue| {
+            queue.feed.is_idle(asked, ready) && queue.feed.step(Instant::now()) == Step::Look
+        };
+        match self.queue(go_on) {
+            true => self.replace(channel).await,
+            false => {
+                let _ = timeout(QUIET, self.bell.notified()).await;
+                Ok(())
+            }
+        }
+    }
+
+    /// Whether it had to be found out just now, so that what was decided before is stale.
+    async fn learn_auto_delete(&mut self) -> lapin::Result<bool> {
+        let needed = self.auto_delete.is_none() && self.queue(|queue| queue.feed.wanted()) == 0;
+        if needed {
+            let found = self.ask(topology::is_auto_delete(self.link, self.name));
+            self.auto_delete = Some(found.await?);
+        }
+        Ok(needed)
+    }
+
+    /// The new consumer comes first: an auto-delete queue goes with its last one.
+    async fn replace(&mut self, channel: &Channel) -> lapin::Result<()> {
+        if self.learn_auto_delete().await? {
+            return Ok(());
+        }
+        let least = u16::from(self.auto_delete == Some(true));
+        let next = self.queue(|queue| {
+            queue.feed.want(queue.feed.wanted().max(least));
+            queue.feed.begin_replace(Instant::now())
+        });
+        let next = match next {
+            Some((tag, prefetch)) => Some(self.ask(self.subscribe(channel, tag, prefetch)).await?),
+            None => None,
+        };
+        self.unsubscribe(channel).await?;
+        self.subscription = next;
+        self.queue(|queue| {
+            queue.feed.end_replace();
+            // With the window changed again, a nack must wait for that change too.
+            if !queue.feed.holds_back() {
+                queue.flush();
+            }
+        });
+        Ok(())
+    }
+
+    async fn subscribe(
+        &self,
+        channel: &Channel,
+        tag: String,
+        prefetch: u16,
+    ) -> lapin::Result<lapin::Consumer> {
+        tracing::debug!(queue = ?self.name, prefetch, "subscribing");
+        let per_consumer = BasicQosOptions::default();
+        channel.basic_qos(prefetch, per_consumer).await?;
+        // The default priority changes nothing, but a stream refuses it, and so is told apart.
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-priority".into(), AMQPValue::LongInt(0));
+        let options = BasicConsumeOptions::default();
+        channel
+            .basic_consume(self.name.into(), tag.into(), options, arguments)
+            .await
+    }
+
+    async fn unsubscribe(&self, channel: &Channel) -> lapin::Result<()> {
+        let Some(subscription) = &self.subscription else {
+            return Ok(());
+        };
+        let options = BasicCancelOptions::default();
+        let cancelling = channel.basic_cancel(subscription.tag(), options);
+        self.ask(cancelling).await
+    }
+
+    /// From RabbitMQ 4.3 a nack does not count against the delivery limit, as a close does.
+    async fn close(&mut self, channel: &Channel) -> lapin::Result<()> {
+        // First, in case the deadline passes before the broker answers.
+        self.queue(Queue::flush);
+        self.unsubscribe(channel).await?;
+        self.queue(|queue| {
+            queue.feed.requeue_the_rest();
+            queue.flush();
+        });
+        channel.close(200, "stopped".into()).await
+    }
+
+    /// Waits for an answer. One that is stuck behind unread deliveries is not late.
+    async fn ask<T>(&self, request: impl Future<Output = lapin::Result<T>>) -> lapin::Result<T> {
+        let mut request = pin!(request);
+        let mut since = Instant::now();
+        while since.elapsed() < DEADLINE {
+            tokio::select! {
+                answer = &mut request => return answer,
+                () = sleep(LOOK_AGAIN) => {}
+            }
+            let state = self.inbox.lock();
+            since = match state.is_full() {
+                true => Instant::now(),
+                false => since.max(state.queues[self.index].feed.active()),
+            };
+        }
+        Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into())
+    }
+
+    fn queue<T>(&self, act: impl FnOnce(&mut Queue) -> T) -> T {
+        act(&mut self.inbox.lock().queues[self.index])
+    }
+}

@@ -1,0 +1,307 @@
+//! What the intake's handle, its task and the socket's reader share.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use lapin::Channel;
+use lapin::options::{BasicAckOptions, BasicNackOptions};
+use tokio::sync::Notify;
+
+use super::feed::Feed;
+use super::frames::Content;
+use super::link::Recipient;
+use super::unsettled::{Settlement, Verdict};
+use super::{Delivery, Event, Tag, content};
+use crate::message::{Envelope, Value};
+
+/// The socket is not read while unsettled deliveries take this many bytes.
+const MAX_BYTES: usize = 64 << 20;
+
+pub(super) struct Inbox(Mutex<State>);
+
+pub(super) struct State {
+    pub(super) queues: Vec<Queue>,
+    events: VecDeque<Event>,
+    event_waker: Option<Waker>,
+    reader_waker: Option<Waker>,
+    epoch: u32,
+    /// Deliveries of this epoch.
+    delivered: u64,
+    bytes: usize,
+    window: u16,
+    /// Whether anything of this epoch was settled.
+    settled: bool,
+    /// Set after a connection that settled nothing. Each such connection counts against the
+    /// delivery limit of all that it was given, so the next is given as little as possible.
+    probation: bool,
+    closing: bool,
+    obstacle: Option<String>,
+}
+
+pub(super) struct Queue {
+    name: Bytes,
+    pub(super) feed: Feed,
+    pub(super) channel: Option<Channel>,
+    /// Rung when [`Feed::step`] may have something new to say.
+    pub(super) bell: Arc<Notify>,
+    /// `None` until the queue has been tried on this connection.
+    obstacle: Option<Option<String>>,
+}
+
+impl Inbox {
+    pub(super) fn new(queues: &[String]) -> Self {
+        let queue = |name: &String| Queue {
+            name: name.clone().into(),
+            feed: Feed::new(Instant::now()),
+            channel: None,
+            bell: Arc::default(),
+            obstacle: None,
+        };
+        let obstacle = Some("connecting to the broker".to_owned());
+        Self(Mutex::new(State {
+            queues: queues.iter().map(queue).collect(),
+            events: [Event::Obstacle(obstacle.clone())].into(),
+            event_waker: None,
+            reader_waker: None,
+            epoch: 0,
+            delivered: 0,
+            bytes: 0,
+            window: 0,
+            settled: false,
+            probation: false,
+            closing: false,
+            obstacle,
+        }))
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Recipient for Inbox {
+    fn receive(&self, content: Content) -> io::Result<()> {
+        let received = self.lock().receive(content);
+        received.ok_or_else(|| io::Error::other("a delivery that nothing asked for"))
+    }
+
+    fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut state = self.lock();
+        if !state.is_full() {
+            return Poll::Ready(());
+        }
+        state.reader_waker = Some(cx.waker().clone());
+        Poll::Pending
+    }
+}
+
+impl State {
+    pub(super) fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
+        if let Some(event) = self.events.pop_front() {
+            return Poll::Ready(event);
+        }
+        self.event_waker = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    fn push(&mut self, event: Event) {
+        self.events.push_back(event);
+        wake(&mut self.event_waker);
+    }
+
+    fn receive(&mut self, content: Content) -> Option<()> {
+        let count = self.queues.len() as u64;
+        let (index, queue) = (0..).zip(&mut self.queues).find(|(_, queue)| {
+            let channel = queue.channel.as_ref();
+            channel.is_some_and(|channel| channel.id() == content.channel)
+        })?;
+        // Parsed headers take several times the room of their encoding.
+        let size = content.body.len() + content.properties.len() * 8;
+        let (deliver, mut envelope) = content::delivery(content)?;
+        envelope.queue = queue.name.clone();
+        self.delivered += 1;
+        let number = self.delivered * count + index;
+        let received = Instant::now();
+        let feed = &mut queue.feed;
+        feed.deliver(number, &deliver.consumer, deliver.tag, size, received);
+        if feed.holds_back() {
+            queue.bell.notify_one();
+        }
+        if !self.closing {
+            self.bytes += size;
+            let epoch = self.epoch;
+            self.push(Event::Delivery(Delivery {
+                tag: Tag { epoch, number },
+                redelivered: deliver.redelivered,
+                returns: returns(&envelope)
+                    .filter(|_| deliver.redelivered)
+                    .unwrap_or(0),
+                received,
+                envelope,
+            }));
+        }
+        Some(())
+    }
+
+    pub(super) fn settle(&mut self, tags: &[Tag], verdict: Verdict) {
+        let count = self.queues.len() as u64;
+        for tag in tags.iter().filter(|tag| tag.epoch == self.epoch) {
+            let queue = &mut self.queues[(tag.number % count) as usize];
+            if let Some(size) = queue.feed.decide(tag.number, verdict) {
+                self.bytes -= size;
+                self.settled = true;
+            }
+        }
+        if self.probation && self.settled {
+            self.probation = false;
+            self.ring();
+        }
+        for queue in &mut self.queues {
+            match queue.feed.holds_back() {
+                true => queue.bell.notify_one(),
+                false => queue.flush(),
+            }
+        }
+        if !self.is_full() {
+            wake(&mut self.reader_waker);
+        }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes >= MAX_BYTES && !self.closing
+    }
+
+    pub(super) fn set_window(&mut self, window: u16) {
+        if self.window != window {
+            self.window = window;
+            self.ring();
+        }
+    }
+
+    pub(super) fn prefetch(&self) -> u16 {
+        match self.probation {
+            true => self.window.min(1),
+            false => self.window,
+        }
+    }
+
+    fn ring(&mut self) {
+        let prefetch = self.prefetch();
+        for queue in &mut self.queues {
+            queue.feed.want(prefetch);
+            queue.bell.notify_one();
+        }
+    }
+
+    /// From now on deliveries are dropped as they come, to be returned.
+    pub(super) fn close(&mut self) {
+        self.closing = true;
+        wake(&mut self.reader_waker);
+        self.ring();
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.closing
+    }
+
+    /// The connection has ended.
+    pub(super) fn lose(&mut self) {
+        self.events
+            .retain(|event| !matches!(event, Event::Delivery(_)));
+        if self.delivered > 0 {
+            self.probation = !self.settled;
+            self.push(Event::Lost { epoch: self.epoch });
+        }
+        self.epoch = self.epoch.wrapping_add(1);
+        (self.delivered, self.bytes, self.settled) = (0, 0, false);
+        for queue in &mut self.queues {
+            queue.forget_channel();
+            queue.obstacle = None;
+        }
+    }
+
+    /// Something keeps the relay from all queues.
+    pub(super) fn obstruct(&mut self, obstacle: String) {
+        if self.obstacle.as_ref() != Some(&obstacle) {
+            tracing::warn!("{obstacle}");
+            self.announce(Some(obstacle));
+        }
+    }
+
+    /// What keeps the relay from one queue, if anything.
+    pub(super) fn report(&mut self, index: usize, obstacle: Option<String>) {
+        let queue = &mut self.queues[index];
+        let former = queue.obstacle.replace(obstacle.clone());
+        match (&obstacle, former) {
+            (_, Some(former)) if former == obstacle => return,
+            (Some(obstacle), _) => tracing::warn!("{obstacle}"),
+            (None, _) => tracing::info!(queue = ?queue.name(), "the queue is there"),
+        }
+        let all = self.queues.iter().map(|queue| queue.obstacle.clone());
+        if let Some(all) = all.collect::<Option<Vec<_>>>() {
+            let all = all.into_iter().flatten();
+            self.announce(all.reduce(|former, next| format!("{former}; {next}")));
+        }
+    }
+
+    fn announce(&mut self, obstacle: Option<String>) {
+        // Only the last is of use to a relay that has not been looking.
+        self.events
+            .retain(|event| !matches!(event, Event::Obstacle(_)));
+        self.obstacle.clone_from(&obstacle);
+        self.push(Event::Obstacle(obstacle));
+    }
+}
+
+impl Queue {
+    fn name(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.name)
+    }
+
+    pub(super) fn flush(&mut self) {
+        if let Some(channel) = &self.channel {
+            self.feed
+                .flush(Instant::now(), |frame| send(channel, frame));
+        }
+    }
+
+    pub(super) fn forget_channel(&mut self) {
+        self.channel = None;
+        self.feed = Feed::new(Instant::now());
+    }
+}
+
+/// lapin queues a frame when its future is first polled, and the rest is only a wait for the
+/// write. A channel that has closed is noticed by its task.
+fn send(channel: &Channel, frame: Settlement) {
+    let Settlement { tag, multiple, .. } = frame;
+    let requeue = true;
+    let _ = match frame.verdict {
+        Verdict::Ack => {
+            let options = BasicAckOptions { multiple };
+            channel.basic_ack(tag, options).now_or_never()
+        }
+        Verdict::Requeue => {
+            let options = BasicNackOptions { multiple, requeue };
+            channel.basic_nack(tag, options).now_or_never()
+        }
+    };
+}
+
+fn returns(envelope: &Envelope) -> Option<u32> {
+    match envelope.header("x-delivery-count")? {
+        Value::I64(count) => (*count).try_into().ok(),
+        _ => None,
+    }
+}
+
+fn wake(waker: &mut Option<Waker>) {
+    if let Some(waker) = waker.take() {
+        waker.wake();
+    }
+}

@@ -1,0 +1,70 @@
+//! The relay's side of consuming.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::inbox::Inbox;
+use super::unsettled::Verdict;
+use super::{Event, Settings, Tag, session};
+
+const CLOSE_DEADLINE: Duration = Duration::from_secs(3);
+
+/// The handle of the task that owns the connection, and makes a new one when it ends.
+pub struct Intake {
+    inbox: Arc<Inbox>,
+    closing: CancellationToken,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Intake {
+    /// Connects at once, but consumes nothing before [`Intake::set_window`].
+    pub fn start(settings: Settings) -> Self {
+        let inbox = Arc::new(Inbox::new(&settings.queues));
+        let closing = CancellationToken::new();
+        let task = tokio::spawn(session::run(settings, inbox.clone(), closing.clone()));
+        Self {
+            inbox,
+            closing,
+            task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
+        self.inbox.lock().poll_event(cx)
+    }
+
+    /// The prefetch of each queue. 0 cancels the consumers; what they delivered can still be settled.
+    ///
+    /// What the former window had room for may still arrive, and a new consumer's prefetch does
+    /// not count it. An auto-delete queue keeps a prefetch of 1, as a cancel would delete it.
+    pub fn set_window(&mut self, prefetch: u16) {
+        self.inbox.lock().set_window(prefetch);
+    }
+
+    /// Acks all of `tags`, in as few frames as is safe. Tags of a lost connection are passed over.
+    pub fn ack(&mut self, tags: &[Tag]) {
+        self.inbox.lock().settle(tags, Verdict::Ack);
+    }
+
+    /// Returns `tags` to their queue, after any shrinking of the window that was asked for before.
+    pub fn nack(&mut self, tags: &[Tag]) {
+        self.inbox.lock().settle(tags, Verdict::Requeue);
+    }
+
+    /// Whether unsettled deliveries take so much memory that no more are read. The broker puts up
+    /// with that for about 30 seconds.
+    pub fn is_full(&self) -> bool {
+        self.inbox.lock().is_full()
+    }
+
+    /// Sends what was settled, returns the rest, and closes within a deadline.
+    pub async fn close(self) {
+        self.inbox.lock().close();
+        self.closing.cancel();
+        let _ = tokio::time::timeout(CLOSE_DEADLINE, self.task).await;
+    }
+}

@@ -1,0 +1,112 @@
+//! Finding out about queues, and the little that the relay declares. A refusal closes its channel,
+//! so whatever may be refused gets a new one.
+
+use lapin::Channel;
+use lapin::options::{QueueBindOptions, QueueDeclareOptions};
+use lapin::protocol::AMQPSoftError;
+use lapin::types::{AMQPValue, FieldTable};
+
+use super::link::{Link, refusal};
+use super::{Settings, check_name};
+use crate::message::Digest;
+
+/// A channel on which `queue` is known to exist, declared and bound as `settings` ask.
+pub(super) async fn prepare(
+    link: &Link,
+    settings: &Settings,
+    queue: &str,
+) -> lapin::Result<Channel> {
+    let mut channel = link.connection.create_channel().await?;
+    // Looked for first: a declaration is refused by a queue that has any other arguments.
+    if let Err(error) = ready(&channel, queue).await {
+        if !settings.declare || !matches!(refusal(&error), Some((AMQPSoftError::NOTFOUND, _))) {
+            return Err(error);
+        }
+        channel = link.connection.create_channel().await?;
+        let options = QueueDeclareOptions::durable();
+        let declaring = channel.queue_declare(queue.into(), options, FieldTable::default());
+        declaring.await?;
+        tracing::info!(?queue, "declared the queue");
+    }
+    for binding in settings.bindings.iter().filter(|b| b.queue == queue) {
+        let (exchange, key) = (binding.exchange.as_str(), binding.key.as_str());
+        let (options, arguments) = (QueueBindOptions::default(), FieldTable::default());
+        channel
+            .queue_bind(
+                queue.into(),
+                exchange.into(),
+                key.into(),
+                options,
+                arguments,
+            )
+            .await?;
+    }
+    Ok(channel)
+}
+
+/// How many messages wait in `queue`, not counting those that consumers have.
+pub(super) async fn ready(channel: &Channel, queue: &str) -> lapin::Result<u32> {
+    let options = QueueDeclareOptions {
+        passive: true,
+        ..QueueDeclareOptions::default()
+    };
+    let looking = channel.queue_declare(queue.into(), options, FieldTable::default());
+    Ok(looking.await?.message_count())
+}
+
+/// AMQP tells of a queue's properties only by naming the first that a declaration gets wrong.
+/// Without the permission to declare the queue, the answer is no.
+pub(super) async fn is_auto_delete(link: &Link, queue: &str) -> lapin::Result<bool> {
+    for durable in [true, false] {
+        let channel = link.connection.create_channel().await?;
+        let options = QueueDeclareOptions {
+            durable,
+            ..QueueDeclareOptions::default()
+        };
+        // No queue can have this, so one that has just been deleted is not created again.
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-expires".into(), AMQPValue::LongInt(0));
+        let declaring = channel.queue_declare(queue.into(), options, arguments);
+        let Err(error) = declaring.await else {
+            break;
+        };
+        let Some((_, words)) = refusal(&error) else {
+            return Err(error);
+        };
+        if !words.contains("inequivalent arg 'durable'") {
+            return Ok(words.contains("inequivalent arg 'auto_delete'"));
+        }
+    }
+    Ok(false)
+}
+
+pub(super) enum Claim {
+    Ours,
+    Taken,
+    Forbidden(String),
+}
+
+/// Takes the mutex of `queue`: an exclusive queue, which lasts as long as the connection.
+/// An exclusive consumer would not do, since quorum queues ignore that.
+pub(super) async fn claim(link: &Link, queue: &str) -> lapin::Result<Claim> {
+    let mut name = format!("kinrelay.owner.{queue}");
+    if check_name(&name).is_err() {
+        name = format!("kinrelay.owner.{}", Digest::of(&[queue.as_bytes()]));
+    }
+    let options = QueueDeclareOptions {
+        exclusive: true,
+        ..QueueDeclareOptions::default()
+    };
+    let mut arguments = FieldTable::default();
+    let classic = AMQPValue::LongString("classic".into());
+    arguments.insert("x-queue-type".into(), classic);
+    let channel = link.connection.create_channel().await?;
+    let Err(error) = channel.queue_declare(name.into(), options, arguments).await else {
+        return Ok(Claim::Ours);
+    };
+    match refusal(&error) {
+        Some((AMQPSoftError::RESOURCELOCKED, _)) => Ok(Claim::Taken),
+        Some(_) => Ok(Claim::Forbidden(link.cause(&error))),
+        None => Err(error),
+    }
+}
