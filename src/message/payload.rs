@@ -1,14 +1,21 @@
 //! What is sent for one change, and kept while it is held.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use serde::{Deserialize, Serialize};
 
-use super::{Change, Envelope};
+use super::body::{Body, charset_label, declared_charset};
+use super::json::Document;
+use super::{Change, Envelope, Key};
+
+pub(super) const JSON: &[u8] = b"application/json";
 
 /// Cheap to clone.
 #[derive(Debug, Clone)]
-pub struct Message(Arc<Envelope>);
+pub struct Message(pub(super) Arc<Parts>);
 
 /// The rows that a master lists for one kind of child, each id once.
 #[derive(Debug, Clone)]
@@ -18,47 +25,223 @@ pub struct ChildList {
     pub rows: Vec<Change>,
 }
 
+#[derive(Debug)]
+pub(super) struct Parts {
+    pub frame: Arc<Frame>,
+    pub focus: Focus,
+    pub payload: Payload,
+    /// The frame of the rows that this change lists or removes, where it is not its own.
+    pub rows_frame: Option<Arc<Frame>>,
+    pub lists: Vec<ChildList>,
+}
+
+/// What the changes of one message share. Part of the stored format.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Frame {
+    /// Inflated. Around items and rows, its body is UTF-8 and their arrays are empty.
+    pub envelope: Envelope,
+    /// Of a body that declares none.
+    #[serde(with = "super::stored::charset")]
+    pub charset: &'static Encoding,
+    /// Its place in a length-prefixed batch.
+    pub position: Option<u32>,
+    /// The pointers to the array of items and then to those that run beside it.
+    pub arrays: Vec<String>,
+}
+
+/// The part of a frame that a change is about. Part of the stored format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Focus {
+    Whole {
+        /// The pointer at which plain pointers start.
+        record: String,
+    },
+    Item {
+        json: Bytes,
+        position: u32,
+        /// Its members of the arrays that run beside the items.
+        beside: Vec<Bytes>,
+    },
+    Row {
+        json: Bytes,
+        master: Key,
+    },
+}
+
+/// Part of the stored format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Payload {
+    /// The body, item or row as it is.
+    Focus,
+    Json(Bytes),
+    Text(Bytes),
+}
+
+impl Frame {
+    pub fn new(envelope: Envelope) -> Self {
+        Self {
+            envelope,
+            charset: UTF_8,
+            position: None,
+            arrays: Vec::new(),
+        }
+    }
+
+    pub fn body(&self) -> Body<'_> {
+        Body::new(&self.envelope, self.charset)
+    }
+
+    fn size(&self) -> usize {
+        let Envelope { headers, body, .. } = &self.envelope;
+        let text = |value: &super::Value| value.text().map_or(0, |text| text.len());
+        let headers = headers.iter().map(|(name, it)| name.len() + text(it));
+        body.len() + headers.sum::<usize>() + 128
+    }
+}
+
+impl Parts {
+    pub fn new(frame: Arc<Frame>, focus: Focus) -> Self {
+        Self {
+            frame,
+            focus,
+            payload: Payload::Focus,
+            rows_frame: None,
+            lists: Vec::new(),
+        }
+    }
+
+    pub fn payload(&self) -> &Bytes {
+        match (&self.payload, &self.focus) {
+            (Payload::Json(part) | Payload::Text(part), _) => part,
+            (Payload::Focus, Focus::Whole { .. }) => &self.frame.envelope.body,
+            (Payload::Focus, Focus::Item { json, .. } | Focus::Row { json, .. }) => json,
+        }
+    }
+
+    fn is_whole_body(&self) -> bool {
+        matches!(
+            (&self.payload, &self.focus),
+            (Payload::Focus, Focus::Whole { .. })
+        )
+    }
+
+    /// Without the frames.
+    fn size(&self) -> usize {
+        let focus = match &self.focus {
+            Focus::Whole { .. } => 0,
+            Focus::Item { json, beside, .. } => beside.iter().chain([json]).map(Bytes::len).sum(),
+            Focus::Row { json, .. } => json.len(),
+        };
+        let payload = match &self.payload {
+            Payload::Focus => 0,
+            Payload::Json(part) | Payload::Text(part) => part.len(),
+        };
+        let rows = self.lists.iter().flat_map(|list| &list.rows);
+        focus + payload + rows.map(|row| row.message.0.size() + 64).sum::<usize>()
+    }
+}
+
+impl From<Parts> for Message {
+    fn from(parts: Parts) -> Self {
+        Self(Arc::new(parts))
+    }
+}
+
 impl Message {
     /// A message that is sent as it came.
     pub fn whole(envelope: Envelope) -> Self {
-        Self(Arc::new(envelope))
+        let record = String::new();
+        Parts::new(Arc::new(Frame::new(envelope)), Focus::Whole { record }).into()
     }
 
-    /// The route, properties and headers. Its body need not be this change's.
+    /// The route, properties and headers. Its body need not be this change's, so what describes
+    /// the payload is [`Message::content_type`] and [`Message::content_encoding`].
     pub fn envelope(&self) -> &Envelope {
-        &self.0
+        &self.0.frame.envelope
     }
 
     /// The request's body.
     pub fn payload(&self) -> Bytes {
-        self.0.body.clone()
+        self.0.payload().clone()
+    }
+
+    /// Of the payload, and of [`Message::together`]. It names any charset but UTF-8.
+    pub fn content_type(&self) -> Option<Cow<'_, [u8]>> {
+        match self.0.payload {
+            Payload::Text(_) => return Some(b"text/plain; charset=utf-8".into()),
+            _ if !self.0.is_whole_body() => return Some(JSON.into()),
+            _ => {}
+        }
+        let properties = &self.envelope().properties;
+        let declared = properties.content_type.as_deref();
+        let charset = declared_charset(properties).unwrap_or(self.0.frame.charset);
+        let media = declared.unwrap_or(JSON);
+        let textual =
+            || media.starts_with(b"text/") || media.ends_with(b"json") || media.ends_with(b"xml");
+        match charset != UTF_8 && charset_label(media).is_none() && textual() {
+            true => Some(
+                [media, b"; charset=", charset.name().as_bytes()]
+                    .concat()
+                    .into(),
+            ),
+            false => declared.map(Cow::from),
+        }
+    }
+
+    /// The AMQP property, as far as it is true of the payload. Producers put charsets in it.
+    pub fn content_encoding(&self) -> Option<&[u8]> {
+        let declared = self.envelope().properties.content_encoding.as_deref();
+        declared.filter(|_| self.0.is_whole_body())
     }
 
     /// The body of one request for items of one batch: their envelope with the array cut down.
     pub fn together(items: &[&Message]) -> Bytes {
-        todo!("{items:?}")
+        let Some(first) = items.first() else {
+            return Bytes::new();
+        };
+        let frame = &first.0.frame;
+        if frame.arrays.is_empty() {
+            return first.payload();
+        }
+        let mut body = String::from_utf8_lossy(&frame.envelope.body);
+        for (n, pointer) in frame.arrays.iter().enumerate() {
+            let members = items.iter().filter_map(|item| match &item.0.focus {
+                Focus::Item { json, beside, .. } => [json].into_iter().chain(beside).nth(n),
+                _ => None,
+            });
+            let members: Vec<_> = members.map(|it| String::from_utf8_lossy(it)).collect();
+            let array = ["[", &members.join(","), "]"].concat();
+            body = Document::part(&body)
+                .root()
+                .replacing(pointer, &array)
+                .into();
+        }
+        body.into_owned().into()
     }
 
-    /// This change alone, in the shape that its producer would give it.
+    /// This change alone, in the shape that its producer would give it. A row goes without its
+    /// master, whose list would otherwise say that the other rows are gone.
     pub fn standalone(&self) -> Envelope {
-        (*self.0).clone()
+        let mut envelope = self.envelope().clone();
+        match &self.0.focus {
+            Focus::Whole { .. } => {}
+            Focus::Item { .. } => envelope.body = Self::together(&[self]),
+            Focus::Row { json, .. } => {
+                envelope.body = json.clone();
+                envelope.properties.content_type = Some(JSON.into());
+            }
+        }
+        envelope
     }
 
     /// The lists that are present. An absent list is not among them.
     pub fn child_lists(&self) -> &[ChildList] {
-        &[]
+        &self.0.lists
     }
 
     /// About the length of [`Message::encode`], cheaply.
     pub fn size(&self) -> usize {
-        self.0.body.len()
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(&self.0).unwrap_or_default()
-    }
-
-    pub fn decode(stored: &[u8]) -> Result<Self, postcard::Error> {
-        postcard::from_bytes(stored).map(Self)
+        let rows_frame = self.0.rows_frame.as_deref().map_or(0, Frame::size);
+        self.0.frame.size() + rows_frame + self.0.size()
     }
 }

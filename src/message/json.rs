@@ -1,0 +1,320 @@
+//! JSON, read in place. Values keep their exact text, so no number passes through a float.
+//!
+//! An object or array is indexed when a pointer first steps into it, and then serves every other
+//! pointer without a second look at its text.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{self, Deserializer as _, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+const MAX_DEPTH: usize = 128;
+const TOO_DEEP: &str = "the JSON is nested more than 128 deep";
+
+/// Bounds the index, and with it the items of a batch and the rows of a list.
+pub(super) const MAX_MEMBERS: usize = 100_000;
+const TOO_MANY: &str = "an array or object has more than 100000 members";
+
+/// Valid JSON, shorter than 4 GiB.
+pub(super) struct Document<'a> {
+    text: Cow<'a, str>,
+    root: Node,
+}
+
+/// A value of a [`Document`].
+#[derive(Clone, Copy)]
+pub(super) struct Json<'a> {
+    document: &'a str,
+    node: &'a Node,
+}
+
+struct Node {
+    span: Span,
+    inside: OnceCell<Inside>,
+}
+
+enum Inside {
+    /// The names of an array's members are empty.
+    Members(Vec<(Span, Node)>),
+    /// A string that holds an object or an array.
+    Quoted(Box<Document<'static>>),
+    Nothing,
+    Refused(&'static str),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Span(u32, u32);
+
+impl Span {
+    fn of(part: &str, whole: &str) -> Self {
+        let start = part.as_ptr().addr() - whole.as_ptr().addr();
+        Self(start as u32, (start + part.len()) as u32)
+    }
+
+    fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+}
+
+impl Node {
+    fn new(part: &str, whole: &str) -> Self {
+        Self {
+            span: Span::of(part, whole),
+            inside: OnceCell::new(),
+        }
+    }
+}
+
+impl<'a> Document<'a> {
+    /// The error holds none of `text`.
+    pub fn parse(text: Cow<'a, str>) -> Result<Self, String> {
+        if u32::try_from(text.len()).is_err() {
+            return Err("the JSON is longer than 4 GiB".into());
+        }
+        if too_deep(text.as_bytes()) {
+            return Err(TOO_DEEP.into());
+        }
+        let value = text.trim_matches([' ', '\t', '\r', '\n']);
+        let root = Node::new(value, &text);
+        let checked = match value.starts_with(['{', '[']) {
+            true => index(value, &text).map(|members| drop(root.inside.set(members))),
+            false => serde_json::from_str::<&RawValue>(value).map(drop),
+        };
+        match checked {
+            Ok(()) => Ok(Self { text, root }),
+            Err(error) if error.is_data() => Err(TOO_MANY.into()),
+            Err(error) => Err(format!("the body is not JSON ({error})")),
+        }
+    }
+
+    /// From the text of a value of another document.
+    pub fn part(text: &'a str) -> Self {
+        Self {
+            root: Node::new(text, text),
+            text: text.into(),
+        }
+    }
+
+    pub fn root(&self) -> Json<'_> {
+        Json {
+            document: &self.text,
+            node: &self.root,
+        }
+    }
+}
+
+impl<'a> Json<'a> {
+    pub fn raw(self) -> &'a str {
+        &self.document[self.node.span.range()]
+    }
+
+    pub fn is_null(self) -> bool {
+        self.raw() == "null"
+    }
+
+    pub fn is_string(self) -> bool {
+        self.raw().starts_with('"')
+    }
+
+    pub fn is_object(self) -> bool {
+        self.raw().starts_with('{')
+    }
+
+    pub fn is_array(self) -> bool {
+        self.raw().starts_with('[')
+    }
+
+    /// What a string holds; of anything else, its JSON.
+    pub fn text(self) -> Cow<'a, str> {
+        unquote(self.raw())
+    }
+
+    /// The object or array that a string holds; anything else as it is.
+    pub fn opened(self) -> Self {
+        match self.is_string().then(|| self.inside()) {
+            Some(Inside::Quoted(document)) => document.root().opened(),
+            _ => self,
+        }
+    }
+
+    /// The value at `pointer`, null included.
+    pub fn at(self, pointer: &str) -> Result<Option<Self>, &'static str> {
+        let mut value = self;
+        for step in steps(pointer) {
+            match value.opened().member(&step)? {
+                Some(member) => value = member,
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(value))
+    }
+
+    /// The values of an array or an object.
+    pub fn members(self) -> Result<impl ExactSizeIterator<Item = Self>, &'static str> {
+        Ok(self.index()?.iter().map(move |(_, node)| self.to(node)))
+    }
+
+    /// This value's text, with `new` in place of the value at `pointer`, if there is one.
+    pub fn replacing(self, pointer: &str, new: &str) -> String {
+        self.replace(&mut steps(pointer), new)
+    }
+
+    fn replace(self, steps: &mut dyn Iterator<Item = Cow<'_, str>>, new: &str) -> String {
+        if let Some(Inside::Quoted(document)) = self.is_string().then(|| self.inside()) {
+            return quote(&document.root().replace(steps, new));
+        }
+        let Some(step) = steps.next() else {
+            return new.to_owned();
+        };
+        let Ok(Some(member)) = self.member(&step) else {
+            return self.raw().to_owned();
+        };
+        let (outer, inner) = (self.node.span.range(), member.node.span.range());
+        let before = &self.document[outer.start..inner.start];
+        let after = &self.document[inner.end..outer.end];
+        [before, &member.replace(steps, new), after].concat()
+    }
+
+    /// Of two members with one name the last counts, as it will for the service.
+    fn member(self, name: &str) -> Result<Option<Self>, &'static str> {
+        let members = self.index()?;
+        let found = match self.is_array() {
+            true => name.parse().ok().and_then(|n: usize| members.get(n)),
+            false => members.iter().rfind(|(span, _)| {
+                let quoted = &self.document[span.range()];
+                quoted.len() >= name.len() + 2 && unquote(quoted) == name
+            }),
+        };
+        Ok(found.map(|(_, node)| self.to(node)))
+    }
+
+    fn index(self) -> Result<&'a [(Span, Node)], &'static str> {
+        match self.inside() {
+            Inside::Members(members) => Ok(members),
+            Inside::Refused(cause) => Err(cause),
+            Inside::Quoted(_) | Inside::Nothing => Ok(&[]),
+        }
+    }
+
+    fn to(self, node: &'a Node) -> Self {
+        Self { node, ..self }
+    }
+
+    fn inside(self) -> &'a Inside {
+        self.node.inside.get_or_init(|| {
+            if self.is_object() || self.is_array() {
+                return index(self.raw(), self.document).unwrap_or(Inside::Refused(TOO_MANY));
+            }
+            let text = self.text();
+            if !self.is_string() || !text.trim_start().starts_with(['{', '[', '"']) {
+                return Inside::Nothing;
+            }
+            match Document::parse(text.into_owned().into()) {
+                Ok(inner) if inner.root().opened().is_string() => Inside::Nothing,
+                Ok(inner) => Inside::Quoted(Box::new(inner)),
+                Err(cause) if cause == TOO_DEEP => Inside::Refused(TOO_DEEP),
+                Err(cause) if cause == TOO_MANY => Inside::Refused(TOO_MANY),
+                Err(_) => Inside::Refused("a string that a pointer steps into is not JSON"),
+            }
+        })
+    }
+}
+
+/// The names that a JSON pointer is made of.
+pub(super) fn steps(pointer: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let steps = pointer.as_bytes().split(|&byte| byte == b'/').skip(1);
+    steps.map(move |step| {
+        let start = step.as_ptr().addr() - pointer.as_ptr().addr();
+        let name = &pointer[start..start + step.len()];
+        match step.contains(&b'~') {
+            true => name.replace("~1", "/").replace("~0", "~").into(),
+            false => name.into(),
+        }
+    })
+}
+
+pub(super) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// A string with half a surrogate pair keeps its escapes, and so stays unlike every other.
+fn unquote(raw: &str) -> Cow<'_, str> {
+    match raw.strip_prefix('"').and_then(|raw| raw.strip_suffix('"')) {
+        Some(inner) if inner.bytes().any(|byte| byte == b'\\') => {
+            serde_json::from_str::<String>(raw).map_or(inner.into(), Cow::Owned)
+        }
+        Some(inner) => inner.into(),
+        None => raw.into(),
+    }
+}
+
+fn too_deep(text: &[u8]) -> bool {
+    // Few texts have even that many brackets, and counting them is vectorised.
+    let opens = |byte: &&u8| **byte | 0x20 == b'{';
+    if text.iter().filter(opens).count() <= MAX_DEPTH {
+        return false;
+    }
+    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    text.iter().any(|byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => quoted = !quoted,
+            b'{' | b'[' if !quoted => depth += 1,
+            b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_DEPTH
+    })
+}
+
+/// Checks and indexes `value`, an object or an array within `document`.
+fn index(value: &str, document: &str) -> Result<Inside, serde_json::Error> {
+    let mut parser = serde_json::Deserializer::from_str(value);
+    let members = parser.deserialize_any(Indexer {
+        document,
+        members: Vec::with_capacity(16),
+    })?;
+    parser.end().map(|()| Inside::Members(members))
+}
+
+struct Indexer<'a> {
+    document: &'a str,
+    members: Vec<(Span, Node)>,
+}
+
+impl Indexer<'_> {
+    fn add<E: de::Error>(&mut self, name: Span, value: &RawValue) -> Result<(), E> {
+        if self.members.len() == MAX_MEMBERS {
+            return Err(E::custom(TOO_MANY));
+        }
+        let node = Node::new(value.get(), self.document);
+        self.members.push((name, node));
+        Ok(())
+    }
+}
+
+impl<'de> Visitor<'de> for Indexer<'_> {
+    type Value = Vec<(Span, Node)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object or an array")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
+        while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            self.add(Span::of(name.get(), self.document), value)?;
+        }
+        Ok(self.members)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut seq: A) -> Result<Self::Value, A::Error> {
+        while let Some(value) = seq.next_element::<&RawValue>()? {
+            self.add(Span::default(), value)?;
+        }
+        Ok(self.members)
+    }
+}
