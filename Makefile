@@ -1,10 +1,14 @@
 WITH_SERVERS := tests/servers/with-servers
 SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$|^. shellcheck shell' .ci $(wildcard benches compose examples tests))
 
-.PHONY: build test test-slow lint compiler
+.PHONY: build demo test test-slow lint compiler
 
 build: compiler
 	cargo build --locked --release
+
+demo: compiler
+	cargo build --locked --bins --examples
+	$(WITH_SERVERS) rabbitmq -- cargo run --locked --quiet --example demo
 
 test: lint
 	cargo test --locked --no-run
