@@ -21,6 +21,7 @@ pub struct Database {
 }
 
 enum Home {
+    Borrowed,
     Folder(TempDir),
     Server { url: String, database: String },
 }
@@ -58,6 +59,15 @@ impl Database {
             engine,
             url: url.into(),
             home,
+        }
+    }
+
+    /// Another handle, which leaves the cleaning to this one.
+    pub fn borrowed(&self) -> Self {
+        Self {
+            engine: self.engine,
+            url: self.url.clone(),
+            home: Home::Borrowed,
         }
     }
 

@@ -4,29 +4,34 @@
 
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
+pub mod catalogue;
+mod certificates;
 mod database;
 mod http;
 mod message;
 mod port;
 mod proxy;
 mod queue;
+mod redis;
 mod relay;
 mod scene;
 mod server;
 mod service;
 mod wait;
 
+pub use certificates::{Authority, Identity};
 pub use database::{Database, Engine};
 pub use http::{Page, get};
 pub use message::Message;
 pub use port::Port;
 pub use proxy::Proxy;
 pub use queue::{Queue, QueueType};
+pub use redis::ask_redis;
 pub use relay::{Output, Relay, kinrelay, run};
-pub use scene::Scene;
+pub use scene::{Scene, summary};
 pub use server::{Server, ServerKind, amqp_url, mysql_url, postgres_url, redis_url};
 pub use service::{Gate, Reply, Request, Service};
-pub use wait::{PATIENCE, eventually, eventually_within, throughout};
+pub use wait::{A_WHILE, PATIENCE, eventually, eventually_within, throughout};
 
 /// A name that no other test uses, valid for a queue, a database or a relay.
 pub fn unique(prefix: &str) -> String {

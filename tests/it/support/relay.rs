@@ -140,10 +140,16 @@ impl Relay {
 
     /// How many changes have had this outcome, such as "accepted" or "parked".
     pub async fn outcomes(&self, outcome: &str) -> usize {
-        let label = format!("outcome=\"{outcome}\"");
-        self.get("/metrics")
-            .await
-            .metric("kinrelay_outcomes_total", &[&label]) as usize
+        count(&self.get("/metrics").await, outcome)
+    }
+
+    /// How many changes it is done with.
+    pub async fn settled(&self) -> usize {
+        let page = self.get("/metrics").await;
+        ["accepted", "skipped", "dead"]
+            .iter()
+            .map(|outcome| count(&page, outcome))
+            .sum()
     }
 
     pub async fn wait_for_outcomes(&self, outcome: &str, count: usize) {
@@ -194,6 +200,13 @@ impl Relay {
         let ending = tokio::time::timeout(PATIENCE, self.child.wait());
         ending.await.expect("the relay did not end").unwrap()
     }
+}
+
+fn count(metrics: &Page, outcome: &str) -> usize {
+    metrics.metric(
+        "kinrelay_outcomes_total",
+        &[&format!("outcome=\"{outcome}\"")],
+    ) as usize
 }
 
 impl Drop for Relay {

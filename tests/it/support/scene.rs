@@ -3,7 +3,9 @@
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Database, Engine, Output, Queue, Relay, Service, eventually, kinrelay, run, unique};
+use super::{
+    Database, Engine, Message, Output, Queue, Relay, Service, eventually, kinrelay, run, unique,
+};
 
 /// Flags are given as one string and split at white space. For a value with a space, add it to
 /// [`Scene::run_command`].
@@ -28,6 +30,18 @@ impl Scene {
             store,
             service,
             name: unique("relay"),
+        }
+    }
+
+    /// The same store and name with another queue and service, so that a test chooses which
+    /// replica gets which message.
+    pub async fn with_own_queue(&self) -> Self {
+        let (queue, service) = (Queue::classic().await, Service::tcp().await);
+        Self {
+            queue,
+            service,
+            store: self.store.borrowed(),
+            name: self.name.clone(),
         }
     }
 
@@ -70,6 +84,47 @@ impl Scene {
         run(&mut self.store_command(arguments), "").await
     }
 
+    /// Waits until the listening `relays` have between them accepted, skipped or given up on `count`
+    /// changes. Then stops them and checks that the queue is empty, so nothing more can be sent.
+    pub async fn finish(&self, relays: impl IntoIterator<Item = Relay>, count: usize) {
+        let mut relays = Vec::from_iter(relays);
+        let mut settled = 0;
+        eventually(&format!("{count} changes are settled"), async || {
+            settled = 0;
+            for relay in &relays {
+                settled += relay.settled().await;
+            }
+            settled >= count
+        })
+        .await;
+        assert_eq!(settled, count, "more changes were settled than published");
+        for relay in &mut relays {
+            relay.stop().await;
+        }
+        self.queue.wait_for_consumers(0).await;
+        assert_eq!(self.queue.depth().await, 0, "a delivery was not acked");
+    }
+
+    /// Waits until the store holds no orphan and no retry and the queue is empty, and stops the
+    /// relays. For runs with faults, after which outcomes cannot be counted.
+    pub async fn drain(&self, relays: impl IntoIterator<Item = Relay>) {
+        let mut relays = Vec::from_iter(relays);
+        self.queue.wait_for_depth(0).await;
+        self.wait_for_list("orphans", 0).await;
+        self.wait_for_list("retries", 0).await;
+        for relay in &mut relays {
+            relay.stop().await;
+        }
+    }
+
+    /// Publishes the messages, and runs a relay until it has settled them all.
+    pub async fn relay_all(&self, flags: &str, messages: impl IntoIterator<Item = Message>) {
+        let messages = Vec::from_iter(messages);
+        let count = messages.len();
+        self.queue.publish_all(messages).await;
+        self.finish([self.listening_relay(flags)], count).await;
+    }
+
     /// The rows of `list STATE`.
     pub async fn list(&self, state: &str) -> Vec<Value> {
         self.command(&format!("list {state} --json"))
@@ -91,6 +146,18 @@ impl Scene {
         .await;
         rows
     }
+}
+
+/// Rows of `list`, each as "kind id reason", sorted.
+pub fn summary(rows: &[Value]) -> Vec<String> {
+    let line = |row: &Value| {
+        ["kind", "id", "reason"]
+            .map(|field| row[field].as_str().unwrap_or("-"))
+            .join(" ")
+    };
+    let mut lines = Vec::from_iter(rows.iter().map(line));
+    lines.sort();
+    lines
 }
 
 fn has(arguments: &str, flag: &str) -> bool {

@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 /// How long anything may take. Only a failing test waits this long, so it can suit a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
+/// How long to watch for something that must not happen.
+pub const A_WHILE: Duration = Duration::from_millis(700);
+
 const POLL: Duration = Duration::from_millis(25);
 
 /// Waits until `condition` holds. `what` completes "gave up waiting until ...".
