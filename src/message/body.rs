@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+use bytes::Bytes;
 use encoding_rs::Encoding;
 
 use super::json::{Document, Json};
@@ -40,6 +41,15 @@ impl<'a> Body<'a> {
         match parsed {
             Ok(document) => Ok(document.as_ref().map(Document::root)),
             Err(cause) => Err(cause),
+        }
+    }
+
+    /// `part` as bytes, without a copy where it lies in the body.
+    pub fn share(&self, part: &str) -> Bytes {
+        let body = &self.envelope.body;
+        match body.as_ptr_range().contains(&part.as_ptr()) {
+            true => body.slice_ref(part.as_bytes()),
+            false => Bytes::copy_from_slice(part.as_bytes()),
         }
     }
 

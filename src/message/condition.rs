@@ -64,8 +64,8 @@ impl Condition {
             (None, found) => found.is_some(),
             (Some(values), None) => values.iter().any(|value| value.as_str() == "null"),
             (Some(values), Some(found)) => {
-                let equal = |text: &str| values.iter().any(|value| value.matches(text));
-                equal(&found.text()) || found.members().any(|member| equal(&member.text()))
+                let equal = |text: &str| values.iter().find(|value| value.matches(text));
+                found.find_map(equal).is_some()
             }
         };
         met != self.negated

@@ -26,14 +26,33 @@ impl<'a> Found<'a> {
         }
     }
 
-    /// The members of an array, less its nulls. Anything else has none.
-    pub fn members(&self) -> impl Iterator<Item = Found<'a>> {
-        let (array, list) = match self {
-            Found::Json(json) if json.is_array() => (json.members().ok(), &[][..]),
-            Found::List(list) => (None, &list[..]),
-            _ => (None, &[][..]),
-        };
-        let array = array.into_iter().flatten().filter(|it| !it.is_null());
-        array.map(Found::Json).chain(list.iter().cloned())
+    /// Whether it is text or a number.
+    pub fn is_scalar(&self) -> bool {
+        match self {
+            Found::Json(json) => !json.raw().starts_with(['{', '[', 't', 'f']),
+            Found::Text(_) => true,
+            Found::List(_) | Found::Tuple(_) => false,
+        }
+    }
+
+    /// The members, less the nulls, if it is an array.
+    pub fn members(&self) -> Option<Result<Vec<Found<'a>>, &'static str>> {
+        match self {
+            Found::Json(json) if json.is_array() => Some(json.members().map(|members| {
+                members
+                    .filter(|it| !it.is_null())
+                    .map(Found::Json)
+                    .collect()
+            })),
+            Found::List(list) => Some(Ok(list.clone())),
+            _ => None,
+        }
+    }
+
+    /// The first answer that `test` gives for a member of an array, else for the value itself.
+    pub fn find_map<T>(&self, test: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let members = self.members().and_then(Result::ok).unwrap_or_default();
+        let mut values = members.iter().chain([self]);
+        values.find_map(|value| test(&value.text()))
     }
 }

@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
 use super::body::{Body, charset_label, declared_charset};
-use super::json::Document;
+use super::json::{Document, Json};
 use super::{Change, Envelope, Key};
 
 pub(super) const JSON: &[u8] = b"application/json";
@@ -25,7 +25,7 @@ pub struct ChildList {
     pub rows: Vec<Change>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Parts {
     pub frame: Arc<Frame>,
     pub focus: Focus,
@@ -36,7 +36,7 @@ pub(super) struct Parts {
 }
 
 /// What the changes of one message share. Part of the stored format.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Frame {
     /// Inflated. Around items and rows, its body is UTF-8 and their arrays are empty.
     pub envelope: Envelope,
@@ -91,7 +91,39 @@ impl Frame {
         Body::new(&self.envelope, self.charset)
     }
 
-    fn size(&self) -> usize {
+    /// This frame with the arrays at `pointers` emptied. `root` is its body.
+    pub fn without(&self, root: Json<'_>, pointers: &[String]) -> Self {
+        let mut body = Cow::from(root.raw());
+        for pointer in pointers {
+            body = Document::part(&body).root().replacing(pointer, "[]").into();
+        }
+        let mut frame = self.clone();
+        frame.envelope.body = body.into_owned().into();
+        frame.charset = UTF_8;
+        let properties = &mut frame.envelope.properties;
+        if declared_charset(properties).unwrap_or(self.charset) != UTF_8 {
+            let declared = properties.content_type.as_deref().unwrap_or(JSON);
+            let media = declared.split(|&byte| byte == b';').next().unwrap_or(JSON);
+            properties.content_type = Some([media, b"; charset=utf-8"].concat().into());
+            properties.content_encoding = None;
+        }
+        frame
+    }
+
+    pub fn bodiless(&self) -> Self {
+        let mut frame = self.clone();
+        frame.envelope.body = Bytes::new();
+        frame
+    }
+
+    /// For what the relay derives from a message, which a service must not take for a copy of it.
+    pub fn anonymous(mut self) -> Self {
+        self.envelope.properties.message_id = None;
+        self.arrays.clear();
+        self
+    }
+
+    pub fn size(&self) -> usize {
         let Envelope { headers, body, .. } = &self.envelope;
         let text = |value: &super::Value| value.text().map_or(0, |text| text.len());
         let headers = headers.iter().map(|(name, it)| name.len() + text(it));

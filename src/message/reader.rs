@@ -1,38 +1,337 @@
 //! Deliveries to changes.
 
-use super::{Change, Envelope, Key, Message};
+use std::sync::Arc;
+
+use super::batch::Batch;
+use super::budget::Budget;
+use super::identity::{self, DedupeKey};
+use super::json::Document;
+use super::kind::cause;
+use super::payload::{Focus, Frame, Parts};
+use super::scope::Scope;
+use super::selector::Source;
+use super::unit::Unit;
+use super::unmatched::Warnings;
+use super::{Change, Condition, Envelope, Kind, Message, Origin, Schema, Unmatched, unpack};
 
 #[derive(Debug)]
-pub struct Reader;
+pub struct Reader {
+    pub(super) schema: Schema,
+    warnings: Warnings,
+}
+
+/// The reading of one delivery.
+struct Reading<'r> {
+    schema: &'r Schema,
+    warnings: &'r Warnings,
+    budget: &'r Budget,
+    /// The position that the first item had in its batch.
+    offset: u32,
+}
+
+/// What `--kind-from` makes of a message or an item.
+#[derive(Clone)]
+enum Match<'r> {
+    Kind(&'r Kind),
+    /// With the value that was found.
+    Nothing(Option<String>),
+    Unreadable(String),
+}
 
 impl Reader {
+    pub fn new(schema: Schema) -> Self {
+        Self {
+            schema,
+            warnings: Warnings::default(),
+        }
+    }
+
     /// Never fails: what cannot be read, or is to be skipped, is a change of that origin.
     pub fn read(&self, envelope: Envelope) -> Vec<Change> {
-        todo!("{envelope:?}")
+        self.read_at(envelope, None, 0)
     }
 
     /// Reads an unreadable or ignored change's message again, under today's flags.
     pub fn reread(&self, message: &Message) -> Vec<Change> {
-        todo!("{message:?}")
+        let offset = match message.0.focus {
+            Focus::Item { position, .. } => position,
+            _ => 0,
+        };
+        self.read_at(message.standalone(), message.0.frame.position, offset)
     }
 
-    /// The id-only create that stands in for `parent`, which `child` names.
-    pub fn placeholder(&self, parent: &Key, child: &Message) -> Change {
-        todo!("{parent} {child:?}")
-    }
-
-    /// The delete of `child`, which the `master` that came in `message` no longer lists.
-    pub fn removal(&self, child: &Key, master: &Key, message: &Message) -> Change {
-        todo!("{child} {master} {message:?}")
+    fn read_at(&self, mut envelope: Envelope, position: Option<u32>, offset: u32) -> Vec<Change> {
+        let reading = Reading {
+            schema: &self.schema,
+            warnings: &self.warnings,
+            budget: &Budget::default(),
+            offset,
+        };
+        let inflated = unpack::inflate(&mut envelope, self.schema.max_body);
+        let frame = Frame {
+            charset: self.schema.charset,
+            position,
+            ..Frame::new(envelope)
+        };
+        let mut changes = Vec::with_capacity(1);
+        match inflated.and_then(|()| Ok(unpack::split(&frame, reading.budget)?)) {
+            Ok(None) => reading.message(Arc::new(frame), &mut changes),
+            Ok(Some(frames)) => {
+                for frame in frames {
+                    reading.message(Arc::new(frame), &mut changes);
+                }
+            }
+            Err(cause) => changes.push(reading.packed(Arc::new(frame), cause)),
+        }
+        if changes.len() > 1 {
+            identity::merge_repeats(&mut changes);
+        }
+        changes
     }
 
     /// The declared kinds.
     pub fn kinds(&self) -> Vec<&str> {
-        todo!()
+        self.schema
+            .kinds
+            .iter()
+            .map(|kind| &kind.name[..])
+            .collect()
     }
 
     /// Whether changes of some kind name entities of `kind` as parents.
     pub fn is_parent(&self, kind: &str) -> bool {
-        todo!("{kind}")
+        let mut parents = self.schema.kinds.iter().flat_map(|kind| &kind.parents);
+        parents.any(|(parent, _)| parent == kind)
     }
+
+    /// Whether one request may carry several changes of `kind`, which is empty for plain events.
+    pub fn is_together(&self, kind: &str) -> bool {
+        match self.schema.kind(kind) {
+            Some(kind) => kind.together && kind.items.is_some(),
+            None => self.schema.kinds.is_empty() && self.schema.together,
+        }
+    }
+
+    /// What the flags say.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+}
+
+impl<'r> Reading<'r> {
+    /// A message whose body cannot be unpacked. Its headers may still name its entity.
+    fn packed(&self, frame: Arc<Frame>, cause: String) -> Change {
+        let bodiless = frame.bodiless();
+        let body = bodiless.body();
+        let unit = self.unit(Scope::new(&body), frame);
+        let key = match self.kind(&unit.scope) {
+            Match::Kind(kind) => kind.key(&unit.scope).ok(),
+            _ => None,
+        };
+        match key {
+            Some(key) => unit.spoiled(key, cause),
+            None => unit.aside(Origin::Unreadable(cause)),
+        }
+    }
+
+    fn message(&self, frame: Arc<Frame>, changes: &mut Vec<Change>) {
+        let body = frame.body();
+        let record = self.schema.record_from.as_ref();
+        let record = record.map_or_else(String::new, |it| Scope::new(&body).record_pointer(it));
+        let scope = Scope {
+            record: &record,
+            ..Scope::new(&body)
+        };
+        let unit = self.unit(scope, frame.clone());
+        if let Some(condition) = self.ignoring(&scope, |it| !is_about_items(it, &scope)) {
+            return changes.push(unit.ignored(condition));
+        }
+        let matched = self.kind(&scope);
+        let batch = self.batch(&unit, &matched);
+        if let Ok(Some(batch)) = &batch {
+            return self.items(&unit, batch, &matched, changes);
+        }
+        changes.push(
+            match (
+                self.ignoring(&scope, |it| is_about_items(it, &scope)),
+                batch,
+            ) {
+                (Some(condition), _) => unit.ignored(condition),
+                (None, Err(origin)) => unit.aside(origin),
+                (None, Ok(_)) => self.change(unit, matched),
+            },
+        );
+    }
+
+    fn unit<'s, 'a>(&self, scope: Scope<'s, 'a>, frame: Arc<Frame>) -> Unit<'s, 'a>
+    where
+        'r: 's,
+    {
+        let record = scope.record.to_owned();
+        Unit {
+            schema: self.schema,
+            budget: self.budget,
+            scope,
+            parts: Parts::new(frame, Focus::Whole { record }),
+            dedupe_key: DedupeKey::read(&scope, self.schema.dedupe_key.as_ref()),
+            rows_frame: None,
+        }
+    }
+
+    /// A condition that cannot be tested does not hold.
+    fn ignoring(
+        &self,
+        scope: &Scope,
+        applies: impl Fn(&Condition) -> bool,
+    ) -> Option<&'r Condition> {
+        let mut conditions = self.schema.ignore_when.iter();
+        conditions.find(|it| scope.holds(it) == Ok(true) && applies(it))
+    }
+
+    fn kind(&self, scope: &Scope) -> Match<'r> {
+        let schema = self.schema;
+        if schema.kinds.is_empty() {
+            return Match::Nothing(None);
+        }
+        match scope.find(&schema.kind_from) {
+            Ok(Some(found)) => match found.find_map(|value| schema.kind_on_wire(value)) {
+                Some(kind) => Match::Kind(kind),
+                None => Match::Nothing(Some(found.text().into())),
+            },
+            Ok(None) => Match::Nothing(None),
+            Err(problem) => Match::Unreadable(cause("--kind-from", &schema.kind_from, problem)),
+        }
+    }
+
+    fn batch<'s>(
+        &self,
+        whole: &Unit<'s, '_>,
+        matched: &Match,
+    ) -> Result<Option<Batch<'s>>, Origin> {
+        let schema = self.schema;
+        let find = |items| {
+            Batch::find(
+                &whole.scope,
+                &whole.parts.frame,
+                items,
+                &schema.items_beside,
+                self.budget,
+            )
+        };
+        match (matched, &schema.items) {
+            (Match::Kind(kind), _) => kind.items.as_ref().map_or(Ok(None), find),
+            (_, Some(items)) if schema.kinds.is_empty() => find(items),
+            // The message is of no kind, but its items may be.
+            (Match::Nothing(value), Some(items)) if schema.kind_from.is_relative() => {
+                let place = whole.scope.place(items, |json| json.is_array());
+                let array = place
+                    .ok()
+                    .flatten()
+                    .map(|it| it.json)
+                    .filter(|it| it.is_array());
+                let Some(array) = array else {
+                    return Ok(None);
+                };
+                let names_kind = |item| {
+                    let scope = Scope {
+                        item: Some(item),
+                        ..whole.scope
+                    };
+                    matches!(scope.find(&schema.kind_from), Ok(Some(_)))
+                };
+                let any_does = || array.members().map_or(true, |mut it| it.any(names_kind));
+                match value.is_none() || any_does() {
+                    true => find(items),
+                    false => Ok(None),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn items(&self, whole: &Unit, batch: &Batch, matched: &Match<'r>, changes: &mut Vec<Change>) {
+        let schema = self.schema;
+        let body = batch.frame.body();
+        let frame = Scope {
+            record: whole.scope.record,
+            ..Scope::new(&body)
+        };
+        let has_lists = schema.kinds.iter().any(|kind| !kind.children.is_empty());
+        let rows_frame = has_lists.then(|| Arc::new((*batch.frame).clone().anonymous()));
+        let own_keys = schema.dedupe_key.as_ref().filter(|it| it.is_relative());
+        let shared_key = whole
+            .dedupe_key
+            .clone()
+            .map(|key| key.map(DedupeKey::shortened));
+        // A kind that has an array of its own has said what its items are.
+        let own_kinds = schema.kind_from.is_relative()
+            && !matches!(matched, Match::Kind(kind) if kind.items != schema.items);
+
+        changes.reserve(batch.items.len());
+        for (n, item) in batch.items.iter().enumerate() {
+            let document = Document::part(item.raw());
+            let scope = Scope {
+                item: Some(document.root()),
+                ..frame
+            };
+            let unit = Unit {
+                schema,
+                budget: self.budget,
+                scope,
+                parts: Parts::new(
+                    batch.frame.clone(),
+                    batch.focus(n, self.offset, &whole.scope),
+                ),
+                dedupe_key: match DedupeKey::read(&scope, own_keys) {
+                    Ok(None) => shared_key.clone(),
+                    own => own,
+                },
+                rows_frame: rows_frame.as_ref(),
+            };
+            let applies = |condition: &Condition| {
+                condition.selector.is_relative()
+                    && (is_about_items(condition, &whole.scope) || is_present(condition, &scope))
+            };
+            changes.push(match self.ignoring(&scope, applies) {
+                Some(condition) => unit.ignored(condition),
+                None => match own_kinds.then(|| self.kind(&scope)) {
+                    None | Some(Match::Nothing(None)) => self.change(unit, matched.clone()),
+                    Some(own) => self.change(unit, own),
+                },
+            });
+        }
+    }
+
+    fn change(&self, unit: Unit, matched: Match) -> Change {
+        let Schema {
+            kind_from,
+            unmatched,
+            ..
+        } = self.schema;
+        let value = match matched {
+            Match::Kind(kind) => return unit.entity(kind),
+            Match::Unreadable(cause) => return unit.aside(Origin::Unreadable(cause)),
+            Match::Nothing(_) if self.schema.kinds.is_empty() => return unit.event(),
+            Match::Nothing(value) => value,
+        };
+        self.warnings.note(value.as_deref(), kind_from, *unmatched);
+        let cause = || cause("--kind-from", kind_from, "no --kind matches");
+        match unmatched {
+            Unmatched::Send => unit.event(),
+            Unmatched::Skip => unit.aside(Origin::Ignored(cause())),
+            Unmatched::Dead => unit.aside(Origin::Unreadable(cause())),
+        }
+    }
+}
+
+/// Whether `condition`, if the message is a batch, is left to its items: it points at something
+/// that the `message` does not have.
+fn is_about_items(condition: &Condition, message: &Scope) -> bool {
+    let selector = &condition.selector;
+    selector.is(&Source::Pointer(String::new()))
+        || selector.is_relative() && !is_present(condition, message)
+}
+
+fn is_present(condition: &Condition, scope: &Scope) -> bool {
+    matches!(scope.find(&condition.selector), Ok(Some(_)))
 }

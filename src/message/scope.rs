@@ -27,6 +27,12 @@ pub(super) struct Scope<'s, 'a> {
     pub status: Option<u16>,
 }
 
+pub(super) struct Place<'s> {
+    /// From the root of the body. It means nothing for a place inside an item.
+    pub pointer: String,
+    pub json: Json<'s>,
+}
+
 impl<'s, 'a> Scope<'s, 'a> {
     pub fn new(body: &'s Body<'a>) -> Self {
         Self {
@@ -52,7 +58,52 @@ impl<'s, 'a> Scope<'s, 'a> {
         first(conditions.iter().map(holding))
     }
 
-    fn term(&self, term: &Term) -> Lookup<'s, Found<'s>> {
+    /// The first place of `selector` that holds something and is `wanted`. Failing that, a null.
+    pub fn place(&self, selector: &Selector, wanted: fn(Json) -> bool) -> Lookup<'s, Place<'s>> {
+        let first_that = |wanted: &dyn Fn(Json) -> bool| {
+            first(selector.term.alternatives().iter().map(|term| {
+                let Term::Source(source) = term else {
+                    return Ok(None);
+                };
+                let json = self.json(source)?.map(Json::opened);
+                let Some(json) = json.filter(|json| wanted(*json)) else {
+                    return Ok(None);
+                };
+                let path = self.body.json()?.and_then(|root| self.path(source, root));
+                let pointer = path.unwrap_or_default().concat();
+                Ok(Some(Place { pointer, json }))
+            }))
+        };
+        match first_that(&|json| !json.is_null() && wanted(json))? {
+            None => first_that(&|json| json.is_null()),
+            found => Ok(found),
+        }
+    }
+
+    /// Where `--record-from` has plain pointers start. If there is no record they lead nowhere,
+    /// rather than to the envelope's fields of the same names.
+    pub fn record_pointer(&self, selector: &Selector) -> String {
+        let place = self.place(selector, |json| json.is_object() || json.is_array());
+        if let Ok(Some(place)) = place {
+            return place.pointer;
+        }
+        match (selector.term.alternatives(), self.body.json()) {
+            ([Term::Source(first), ..], Ok(Some(root))) => {
+                self.path(first, root).unwrap_or_default().concat()
+            }
+            _ => String::new(),
+        }
+    }
+
+    /// The scope of the message that this item came in.
+    pub fn without_item(&self) -> Self {
+        Self {
+            item: None,
+            ..*self
+        }
+    }
+
+    pub fn term(&self, term: &Term) -> Lookup<'s, Found<'s>> {
         match term {
             Term::Source(source) => self.source(source),
             Term::Word(term, n) => {
@@ -99,7 +150,7 @@ impl<'s, 'a> Scope<'s, 'a> {
     }
 
     /// The JSON that `source` names, null included.
-    pub fn json(&self, source: &Source) -> Lookup<'s, Json<'s>> {
+    fn json(&self, source: &Source) -> Lookup<'s, Json<'s>> {
         if let (Source::Pointer(pointer), Some(item)) = (source, self.item) {
             return item.at(pointer);
         }
@@ -113,7 +164,7 @@ impl<'s, 'a> Scope<'s, 'a> {
     }
 
     /// The pointer from the body's `root` to what `source` names, in two pieces.
-    pub fn path<'p>(&self, source: &'p Source, root: Json<'_>) -> Option<[&'p str; 2]>
+    fn path<'p>(&self, source: &'p Source, root: Json<'_>) -> Option<[&'p str; 2]>
     where
         's: 'p,
     {

@@ -70,6 +70,32 @@ impl Selector {
         })
     }
 
+    /// A selector that names a place in the JSON body, or alternatives of such.
+    pub fn parse_place(text: &str) -> Result<Self, String> {
+        let selector = Self::parse(text)?;
+        let is_place = |term: &Term| matches!(term, Term::Source(source) if source.is_in_body());
+        match selector.term.alternatives().iter().all(is_place) {
+            true => Ok(selector),
+            false => Err(format!(
+                "{text:?} is no place in a JSON body; write /json/pointer, or body for all of it"
+            )),
+        }
+    }
+
+    pub(super) fn is(&self, source: &Source) -> bool {
+        matches!(&self.term, Term::Source(own) if own == source)
+    }
+
+    /// Whether what it finds depends on the item that is being read.
+    pub(super) fn is_relative(&self) -> bool {
+        self.term
+            .any(&|source| matches!(source, Source::Pointer(_)))
+    }
+
+    pub(super) fn reads_only(&self, test: impl Fn(&Source) -> bool) -> bool {
+        !self.term.any(&|source| !test(source))
+    }
+
     fn parse_any(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let mut parser = Parser {
@@ -104,7 +130,24 @@ impl fmt::Debug for Selector {
     }
 }
 
+impl Source {
+    pub fn is_in_body(&self) -> bool {
+        use Source::{Body, CloudEvent, Connect, Pointer, Root};
+        matches!(
+            self,
+            Pointer(_) | Root(_) | Connect(_) | CloudEvent(_) | Body
+        )
+    }
+}
+
 impl Term {
+    pub fn alternatives(&self) -> &[Term] {
+        match self {
+            Term::First(terms) => terms,
+            term => std::slice::from_ref(term),
+        }
+    }
+
     pub fn any(&self, test: &dyn Fn(&Source) -> bool) -> bool {
         match self {
             Term::Source(source) => test(source),

@@ -25,13 +25,16 @@ impl Version {
 
     /// As [`Version::parse`], for text from outside. The error completes "the version".
     pub fn checked(text: &str) -> Result<Self, &'static str> {
-        let version = Self::parse(text);
         let ambiguous = |text: &str| is_written_date(text) && instant(text).is_none();
-        match version.as_str() {
+        let any_ambiguous = |text| match is_tuple(text) {
+            true => tuple::split(text).iter().any(|part| ambiguous(part.trim())),
+            false => ambiguous(text),
+        };
+        match text.trim() {
             "" => Err("is empty"),
             text if text.len() > Self::MAX_LEN => Err("is longer than 256 bytes"),
-            text if ambiguous(text) => Err("is a date in neither ISO 8601 nor RFC 2822 form"),
-            _ => Ok(version),
+            text if any_ambiguous(text) => Err("is a date in neither ISO 8601 nor RFC 2822 form"),
+            text => Ok(Self::parse(text)),
         }
     }
 
@@ -41,9 +44,9 @@ impl Version {
 
     /// `None` where the two are of different sorts, such as a number and a date.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
-        match (Part::single(&self.0), Part::single(&other.0)) {
-            (Some(a), Some(b)) => return a.compare(&b),
-            (None, None) => {}
+        match (is_tuple(&self.0), is_tuple(&other.0)) {
+            (false, false) => return Part::of(&self.0).compare(&Part::of(&other.0)),
+            (true, true) => {}
             _ => return None,
         }
         let (a, b) = (tuple::split(&self.0), tuple::split(&other.0));
@@ -72,11 +75,6 @@ impl<'a> Part<'a> {
         let number = Number::parse(text).map(Part::Number);
         let known = number.or_else(|| instant(text).map(Part::Instant));
         known.unwrap_or(Part::Text(text))
-    }
-
-    /// `None` for a tuple. A date-time may hold a comma of its own.
-    fn single(text: &'a str) -> Option<Self> {
-        Some(Self::of(text)).filter(|part| !matches!(part, Part::Text(it) if it.contains(',')))
     }
 
     fn compare(&self, other: &Self) -> Option<Ordering> {
@@ -153,6 +151,11 @@ impl<'a> Number<'a> {
         let value: i128 = self.digits.concat().parse().ok()?;
         value.checked_mul(10i128.checked_pow(zeros)? * i128::from(self.sign))
     }
+}
+
+/// The comma of `Fri, 02 Jan 2026 03:04:05 GMT` parts nothing.
+fn is_tuple(text: &str) -> bool {
+    text.contains(',') && !(text.get(3..5) == Some(", ") && instant(text).is_some())
 }
 
 fn is_digits(text: &str) -> bool {

@@ -3,6 +3,9 @@
 
 pub mod broker;
 mod mistakes;
+mod per_kind;
+mod presets;
+pub mod reading;
 mod urls;
 pub mod values;
 

@@ -1,0 +1,439 @@
+//! The flags that say how messages are read.
+
+use encoding_rs::Encoding;
+
+use super::Mistakes;
+use super::per_kind::{Kinds, is_kind_name, split_kind};
+use super::presets::PRESETS;
+use crate::message::{
+    Condition, Key, Kind, OpFrom, Order, Pattern, Reader, Schema, Selector, Unmatched, VersionFrom,
+};
+
+/// The largest message that RabbitMQ can be set to take.
+const MAX_MAX_BODY: usize = 512 << 20;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Reading messages")]
+pub struct ReadingFlags {
+    /// The flags for a known producer: debezium, canal, maxwell, cloudevents or masstransit
+    #[arg(long, value_name = "NAME")]
+    preset: Option<String>,
+
+    /// Declares a kind of entity, and what messages call it (`*` is anything); repeats
+    #[arg(long, value_name = "NAME[=WIRE,...]")]
+    kind: Vec<String>,
+
+    /// Where the kind is: /json/pointer, header:NAME, prop:NAME, key:N, ... [default: key:0]
+    #[arg(long, value_name = "SEL")]
+    kind_from: Option<String>,
+
+    /// Where the id is [default: /id]
+    #[arg(long, value_name = "[KIND=]SEL")]
+    id_from: Vec<String>,
+
+    /// Where the version is; end with `|none` if it may be missing [default: none]
+    #[arg(long, value_name = "[KIND=]SEL")]
+    version_from: Vec<String>,
+
+    /// counter, clock (real changes may share a version) or strict (every step is delivered)
+    /// [default: counter for whole numbers below 10^9, else clock]
+    #[arg(long, value_name = "[KIND=]ORDER")]
+    order: Vec<String>,
+
+    /// Where the op is, or none [default: the routing key's word after the kind's]
+    #[arg(long, value_name = "[KIND=]SEL")]
+    op_from: Vec<String>,
+
+    /// Also a delete: SEL==a,b, SEL!=a,b, SEL or !SEL; repeats
+    #[arg(long, value_name = "[KIND=]COND")]
+    delete_when: Vec<String>,
+
+    /// Skips a message or an item; repeats
+    #[arg(long, value_name = "COND")]
+    ignore_when: Vec<String>,
+
+    /// Changes of KIND wait for the PARENT whose id is at SEL; repeats
+    #[arg(long, value_name = "KIND=PARENT:SEL")]
+    parent: Vec<String>,
+
+    /// A parent's id that means no parent, as null and "" do; repeats
+    #[arg(long, value_name = "[KIND=]VALUE", allow_negative_numbers = true)]
+    root_value: Vec<String>,
+
+    /// The object in an envelope at which plain pointers start [default: the body]
+    #[arg(long, value_name = "SEL")]
+    record_from: Option<String>,
+
+    /// The part that is sent and compared [default: the body, or the item of a batch]
+    #[arg(long, value_name = "[KIND=]SEL")]
+    payload: Vec<String>,
+
+    /// The identity of a message, or none [default: its message id together with its content]
+    #[arg(long, value_name = "SEL")]
+    dedupe_key: Option<String>,
+
+    /// For a message of no declared kind: send, skip or dead [default: send]
+    #[arg(long, value_name = "WHAT")]
+    unmatched: Option<String>,
+
+    /// The array of a batch message, or none
+    #[arg(long, value_name = "[KIND=]SEL")]
+    items: Vec<String>,
+
+    /// An array that runs beside the items and is cut down with them; repeats
+    #[arg(long, value_name = "SEL")]
+    items_beside: Vec<String>,
+
+    /// each (a request an item) or together (a request a batch) [default: each]
+    #[arg(long, value_name = "[KIND=]MODE")]
+    batch: Vec<String>,
+
+    /// Messages of KIND carry the full list of their CHILD rows at SEL; repeats
+    #[arg(long, value_name = "KIND=CHILD:SEL")]
+    children: Vec<String>,
+
+    /// The charset of a body that declares none [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    charset: Option<String>,
+
+    /// A larger body, before or after inflating, is dead [default: 16MiB]
+    #[arg(long, value_name = "SIZE")]
+    max_body: Option<String>,
+}
+
+impl ReadingFlags {
+    /// The flags and values that `--preset` adds, less those that the user's own override.
+    pub fn preset_flags(&self) -> Vec<(&'static str, &'static str)> {
+        self.clone().apply_preset().unwrap_or_default()
+    }
+
+    /// The names that `--kind` declares, for checking other flags even when these have mistakes.
+    pub fn kind_names(&self) -> Vec<String> {
+        let name = |text: &String| text.split('=').next().unwrap_or_default().trim().to_owned();
+        self.kind.iter().map(name).collect()
+    }
+
+    pub fn check(mut self, mistakes: &mut Mistakes) -> Option<Reader> {
+        mistakes.check("--preset", self.apply_preset());
+        let declared = declare(&self.kind, mistakes);
+        let names: Vec<_> = declared.iter().map(|(name, _)| &name[..]).collect();
+
+        let kind_from = Selector::parse(self.kind_from.as_deref().unwrap_or("key:0"));
+        let kind_from = mistakes.check("--kind-from", kind_from);
+        let record_from = or_none(
+            self.record_from.as_deref().unwrap_or("none"),
+            Selector::parse_place,
+        );
+        let record_from = mistakes.check("--record-from", record_from);
+        let dedupe_key = or_none(
+            self.dedupe_key.as_deref().unwrap_or("none"),
+            Selector::parse,
+        );
+        let dedupe_key = mistakes.check("--dedupe-key", dedupe_key);
+        let policies = [
+            ("send", Unmatched::Send),
+            ("skip", Unmatched::Skip),
+            ("dead", Unmatched::Dead),
+        ];
+        let unmatched = choice(self.unmatched.as_deref().unwrap_or("send"), &policies);
+        let unmatched = mistakes.check("--unmatched", unmatched);
+        let charset = mistakes.check(
+            "--charset",
+            charset(self.charset.as_deref().unwrap_or("UTF-8")),
+        );
+        let max_body = mistakes.check(
+            "--max-body",
+            size(self.max_body.as_deref().unwrap_or("16MiB")),
+        );
+        let ignore_when = (self.ignore_when.iter())
+            .filter_map(|text| mistakes.check("--ignore-when", Condition::parse(text)))
+            .collect();
+        let items_beside = (self.items_beside.iter())
+            .filter_map(|text| mistakes.check("--items-beside", Selector::parse_place(text)))
+            .collect();
+
+        let mut flags = Kinds {
+            declared: &names,
+            mistakes,
+        };
+        let orders = [
+            ("counter", Order::Counter),
+            ("clock", Order::Clock),
+            ("strict", Order::Strict),
+        ];
+        let modes = [("each", false), ("together", true)];
+        let id_from = flags.one("--id-from", &self.id_from, Selector::parse);
+        let versions = flags.one("--version-from", &self.version_from, |it| {
+            or_none(it, version_from)
+        });
+        let order = flags.one("--order", &self.order, |it| choice(it, &orders));
+        let op_from = flags.one("--op-from", &self.op_from, |it| {
+            or_none(it, Selector::parse)
+        });
+        let payload = flags.one("--payload", &self.payload, |it| {
+            or_none(it, Selector::parse)
+        });
+        let items = flags.one("--items", &self.items, |it| {
+            or_none(it, Selector::parse_place)
+        });
+        let together = flags.one("--batch", &self.batch, |it| choice(it, &modes));
+        let deletes = flags.many("--delete-when", &self.delete_when, |it| {
+            or_none(it, Condition::parse)
+        });
+        let root_values = flags.many("--root-value", &self.root_value, |it| Ok(it.to_owned()));
+        let parents = flags.relations(
+            "--parent",
+            "sku=product:/product_id",
+            &self.parent,
+            Selector::parse,
+        );
+        let children = flags.relations(
+            "--children",
+            "order=line:/lines",
+            &self.children,
+            Selector::parse_place,
+        );
+
+        let default_id = Selector::parse("/id").ok()?;
+        let kind = |(name, wires): &(String, Vec<Pattern>)| {
+            let own = Some(&name[..]);
+            let mut delete_when = deletes.all(own);
+            if !delete_when.contains(&None) {
+                delete_when.extend(deletes.all(None));
+            }
+            Kind {
+                name: name.clone(),
+                wires: wires.clone(),
+                id_from: id_from.of(name).unwrap_or_else(|| default_id.clone()),
+                version_from: versions.of(name).flatten(),
+                order: order.of(name),
+                op_from: match op_from.of(name) {
+                    None => OpFrom::Key,
+                    Some(None) => OpFrom::Nowhere,
+                    Some(Some(selector)) => OpFrom::Selector(selector),
+                },
+                delete_when: delete_when.into_iter().flatten().collect(),
+                parents: parents.all(own),
+                root_values: [root_values.all(own), root_values.all(None)].concat(),
+                payload: payload.of(name).flatten(),
+                row_payload: payload.own(name).flatten(),
+                items: items.of(name).flatten(),
+                together: together.of(name).unwrap_or(false),
+                children: children.all(own),
+            }
+        };
+        let kinds: Vec<_> = declared.iter().map(kind).collect();
+        self.check_combinations(&kinds, mistakes);
+
+        Some(Reader::new(Schema {
+            kinds,
+            kind_from: kind_from?,
+            record_from: record_from?,
+            ignore_when,
+            dedupe_key: dedupe_key?,
+            unmatched: unmatched?,
+            items: items.default().flatten(),
+            items_beside,
+            together: together.default().unwrap_or(false),
+            payload: payload.default().flatten(),
+            charset: charset?,
+            max_body: max_body?,
+        }))
+    }
+
+    /// Flags that would do nothing, where the user counts on them.
+    fn check_combinations(&self, kinds: &[Kind], mistakes: &mut Mistakes) {
+        let given_for = |texts: &[String], kind: &Kind| {
+            let mut kinds = texts.iter().map(|text| split_kind(text).0);
+            kinds.any(|it| it.is_none_or(|it| it == kind.name))
+        };
+        let own = |texts: &[String], kind: &Kind| {
+            texts.iter().any(|it| split_kind(it).0 == Some(&kind.name))
+        };
+        for kind in kinds {
+            let name = &kind.name;
+            let strict = kind.order == Some(Order::Strict);
+            if strict
+                && !given_for(&self.version_from, kind)
+                && (own(&self.order, kind) || self.version_from.is_empty())
+            {
+                mistakes.add(
+                    "--order",
+                    format!("strict needs a version; add --version-from {name}=SEL"),
+                );
+            }
+            if kind.together
+                && own(&self.batch, kind)
+                && !self.items.is_empty()
+                && !given_for(&self.items, kind)
+            {
+                mistakes.add(
+                    "--batch",
+                    format!("{name} has no batches; add --items {name}=SEL"),
+                );
+            }
+            for (n, (child, _)) in kind.children.iter().enumerate() {
+                if kind.children[..n].iter().any(|(it, _)| it == child) {
+                    mistakes.add(
+                        "--children",
+                        format!("{name} has two lists of {child}; keep one"),
+                    );
+                }
+            }
+        }
+        let needs_items = [
+            ("--batch", &self.batch),
+            ("--items-beside", &self.items_beside),
+        ];
+        for (flag, texts) in needs_items {
+            if self.items.is_empty() && texts.iter().any(|it| split_kind(it).1 != "each") {
+                mistakes.add(flag, "there are no batches; add --items SEL");
+            }
+        }
+        if !self.kind.is_empty() || self.preset.is_some() {
+            return;
+        }
+        let needs_kind = [
+            ("--kind-from", self.kind_from.as_slice()),
+            ("--id-from", &self.id_from),
+            ("--version-from", &self.version_from),
+            ("--order", &self.order),
+            ("--op-from", &self.op_from),
+            ("--delete-when", &self.delete_when),
+        ];
+        for (flag, texts) in needs_kind {
+            if texts.iter().any(|text| split_kind(text).0.is_none()) {
+                mistakes.add(flag, "without a kind every message is a plain event; add --kind NAME, or --kind 'NAME=*' for all messages");
+            }
+        }
+    }
+
+    /// Gives the flags that it added. Conditions and root values add to the user's.
+    fn apply_preset(&mut self) -> Result<Vec<(&'static str, &'static str)>, String> {
+        let Some(name) = &self.preset else {
+            return Ok(Vec::new());
+        };
+        fn set(slot: &mut Option<String>, value: &str) -> bool {
+            let free = slot.is_none();
+            slot.get_or_insert_with(|| value.into());
+            free
+        }
+        fn add_unless(texts: &mut Vec<String>, value: &str, overrides: fn(&str) -> bool) -> bool {
+            let free = !texts.iter().any(|text| overrides(text));
+            texts.extend(free.then(|| value.into()));
+            free
+        }
+        let is_default = |text: &str| split_kind(text).0.is_none();
+        let mut added = choice(name, &PRESETS)?.to_vec();
+        added.retain(|&(flag, value)| match flag {
+            "--kind-from" => set(&mut self.kind_from, value),
+            "--record-from" => set(&mut self.record_from, value),
+            "--dedupe-key" => set(&mut self.dedupe_key, value),
+            "--id-from" => add_unless(&mut self.id_from, value, is_default),
+            "--version-from" => add_unless(&mut self.version_from, value, is_default),
+            "--order" => add_unless(&mut self.order, value, is_default),
+            "--op-from" => add_unless(&mut self.op_from, value, is_default),
+            "--payload" => add_unless(&mut self.payload, value, is_default),
+            "--items" => add_unless(&mut self.items, value, is_default),
+            "--items-beside" => add_unless(&mut self.items_beside, value, is_default),
+            "--delete-when" => add_unless(&mut self.delete_when, value, |it| it.trim() == "none"),
+            "--ignore-when" => add_unless(&mut self.ignore_when, value, |_| false),
+            "--root-value" => add_unless(&mut self.root_value, value, |_| false),
+            _ => unreachable!("a preset has {flag}"),
+        });
+        Ok(added)
+    }
+}
+
+/// Each kind once, with what messages call it.
+fn declare(texts: &[String], mistakes: &mut Mistakes) -> Vec<(String, Vec<Pattern>)> {
+    let mut kinds = Vec::<(String, Vec<Pattern>)>::new();
+    for text in texts {
+        let (name, wires) = text.split_once('=').unwrap_or((text, text));
+        let name = name.trim();
+        if !is_kind_name(name) || name.len() > Key::MAX_KIND {
+            let problem = format!(
+                "{name:?} is not a name of up to {} letters, digits and _ . -; repeat the flag \
+                 for each kind, and write NAME=WIRE where messages call it otherwise",
+                Key::MAX_KIND
+            );
+            mistakes.add("--kind", problem);
+            continue;
+        }
+        let wires = mistakes
+            .check("--kind", Pattern::list(wires))
+            .unwrap_or_default();
+        for wire in &wires {
+            let value = wire.as_str();
+            let taken = kinds
+                .iter()
+                .find(|(it, wires)| it != name && wires.contains(wire));
+            if value.is_empty() {
+                mistakes.add(
+                    "--kind",
+                    format!("{text:?} has an empty value; write NAME or NAME=WIRE,..."),
+                );
+            } else if let Some((other, _)) = taken {
+                mistakes.add(
+                    "--kind",
+                    format!("{value:?} stands for both {other} and {name}; keep one"),
+                );
+            }
+        }
+        match kinds.iter_mut().find(|(it, _)| it == name) {
+            Some((_, known)) => known.extend(wires),
+            None => kinds.push((name.into(), wires)),
+        }
+    }
+    kinds
+}
+
+fn or_none<T>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+    (text.trim() != "none").then(|| parse(text)).transpose()
+}
+
+fn version_from(text: &str) -> Result<VersionFrom, String> {
+    let optional = text
+        .rsplit_once('|')
+        .filter(|(_, last)| last.trim() == "none");
+    Ok(VersionFrom {
+        selector: Selector::parse(optional.map_or(text, |(selector, _)| selector))?,
+        optional: optional.is_some(),
+    })
+}
+
+fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let chosen = choices
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+    chosen.map(|&(_, value)| value).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        format!("{text:?} is not one of {}", names.join(", "))
+    })
+}
+
+fn charset(text: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(text.as_bytes()).ok_or_else(|| {
+        format!(
+            "{text:?} is not a known charset; write it like UTF-8, GBK, Shift_JIS or ISO-8859-1"
+        )
+    })
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.bytes().take_while(u8::is_ascii_digit).count());
+    let unit = match unit.trim_start() {
+        "" | "b" => Some(1),
+        "kb" => Some(1_000),
+        "mb" => Some(1_000_000),
+        "k" | "ki" | "kib" => Some(1 << 10),
+        "m" | "mi" | "mib" => Some(1 << 20),
+        _ => None,
+    };
+    let size = unit.and_then(|unit| number.parse::<usize>().ok()?.checked_mul(unit));
+    size.filter(|size| (1..=MAX_MAX_BODY).contains(size))
+        .ok_or_else(|| {
+            format!("{text:?} is not a size of up to 512MiB; write it like 65536, 512KiB or 16MiB")
+        })
+}

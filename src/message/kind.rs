@@ -1,0 +1,227 @@
+//! The facts of one change, each read by the flags of its kind. Causes name the flag, and hold
+//! nothing of the message.
+
+use std::borrow::Cow;
+
+use super::budget::Budget;
+use super::found::Found;
+use super::json::Json;
+use super::payload::Payload;
+use super::scope::{Scope, first};
+use super::selector::{Source, Term};
+use super::{Key, Kind, Op, OpFrom, Order, Selector, tuple};
+use crate::rules::Version;
+
+const MAX_PARENTS: usize = 256;
+
+/// Above it, a whole number is taken for a time or a position in a log.
+const MAX_COUNTER: i128 = 999_999_999;
+
+/// `problem`, with the flag that met it.
+pub(super) fn cause(flag: &str, selector: &Selector, problem: &str) -> String {
+    format!("{flag} {selector}: {problem}")
+}
+
+impl Kind {
+    pub(super) fn key(&self, scope: &Scope) -> Result<Key, String> {
+        let id = match scope.find(&self.id_from) {
+            Ok(Some(found)) => id(&found),
+            Ok(None) => Err("no id is there"),
+            Err(problem) => Err(problem),
+        };
+        let id = id.map_err(|problem| cause("--id-from", &self.id_from, problem))?;
+        Ok(Key::new(&self.name, &id))
+    }
+
+    pub(super) fn op(&self, scope: &Scope, kind_from: &Selector) -> Result<Op, String> {
+        if self.is_deleted(scope)? {
+            return Ok(Op::Delete);
+        }
+        let word = match &self.op_from {
+            OpFrom::Nowhere => None,
+            OpFrom::Key => self.word_after_kind(scope, kind_from),
+            OpFrom::Selector(selector) => {
+                // Missing a batch's op would send its deletes as updates.
+                let found = match scope.find(selector) {
+                    Ok(None) if scope.item.is_some() => scope.without_item().find(selector),
+                    found => found,
+                };
+                let found = found.map_err(|problem| cause("--op-from", selector, problem))?;
+                found.map(|found| found.text())
+            }
+        };
+        let word = word.as_deref().unwrap_or_default();
+        let among = |words: &[&str]| words.iter().any(|it| it.eq_ignore_ascii_case(word));
+        Ok(if among(&["create", "created", "insert", "c"]) {
+            Op::Create
+        } else if among(&["delete", "deleted", "d"]) {
+            Op::Delete
+        } else {
+            Op::Update
+        })
+    }
+
+    pub(super) fn is_deleted(&self, scope: &Scope) -> Result<bool, String> {
+        match scope.first_holding(&self.delete_when) {
+            Ok(condition) => Ok(condition.is_some()),
+            Err(problem) => Err(format!("--delete-when: {problem}")),
+        }
+    }
+
+    fn word_after_kind<'s>(
+        &self,
+        scope: &Scope<'s, '_>,
+        kind_from: &Selector,
+    ) -> Option<Cow<'s, str>> {
+        let key = str::from_utf8(&scope.body.envelope.routing_key).ok()?;
+        let mut words = key.split('.');
+        match &kind_from.term {
+            Term::Word(term, n) if **term == Term::Source(Source::Key) => {
+                let count = || key.split('.').count();
+                let n = usize::try_from(*n)
+                    .ok()
+                    .or_else(|| count().checked_add_signed(*n as isize));
+                words.nth(n?)?
+            }
+            _ => words.find(|&word| {
+                word == self.name || self.wires.iter().any(|wire| wire.as_str() == word)
+            })?,
+        };
+        words.next().map(Cow::from)
+    }
+
+    pub(super) fn version(
+        &self,
+        scope: &Scope,
+        op: Op,
+    ) -> Result<Option<(Version, Order)>, String> {
+        let Some(from) = &self.version_from else {
+            return Ok(None);
+        };
+        let fail = |problem: &str| cause("--version-from", &from.selector, problem);
+        let found = scope.find(&from.selector).map_err(fail)?;
+        let text = found.as_ref().map(version_text).transpose().map_err(fail)?;
+        let version = match text.filter(|text| !text.is_empty()) {
+            Some(text) => {
+                Version::checked(&text).map_err(|it| fail(&format!("the version {it}")))?
+            }
+            None if from.optional || op == Op::Delete => return Ok(None),
+            None if scope.item.is_some() => {
+                return Err(fail(
+                    "the item has no version; root:/pointer reads the envelope's",
+                ));
+            }
+            None => return Err(fail("no version is there")),
+        };
+        let order = match (self.order, version.whole()) {
+            (Some(Order::Strict), None) => return Err(fail("--order strict needs a whole number")),
+            (Some(order), _) => order,
+            (None, Some(..=MAX_COUNTER)) => Order::Counter,
+            (None, _) => Order::Clock,
+        };
+        Ok(Some((version, order)))
+    }
+
+    /// An array names several parents.
+    pub(super) fn parents(
+        &self,
+        scope: &Scope,
+        own: &Key,
+        budget: &Budget,
+    ) -> Result<Vec<Key>, String> {
+        let mut parents = Vec::new();
+        for (kind, selector) in &self.parents {
+            let fail =
+                |problem: &str| format!("--parent {}={kind}:{selector}: {problem}", self.name);
+            let Some(found) = scope.find(selector).map_err(fail)? else {
+                continue;
+            };
+            let mut add = |found: &Found| {
+                if self.means_no_parent(found) {
+                    return Ok(());
+                }
+                let parent = Key::new(kind, &id(found)?);
+                if parent == *own || parents.contains(&parent) {
+                    return Ok(());
+                }
+                if parents.len() == MAX_PARENTS {
+                    return Err("there are more than 256 parents");
+                }
+                budget.bytes(parent.as_str().len() + 64)?;
+                parents.push(parent);
+                Ok(())
+            };
+            match found.members() {
+                Some(Ok(members)) => members.iter().try_for_each(add),
+                Some(Err(problem)) => Err(problem),
+                None => add(&found),
+            }
+            .map_err(fail)?;
+        }
+        Ok(parents)
+    }
+
+    /// As in SQL, a key of several columns refers to nothing if one of them is empty.
+    fn means_no_parent(&self, found: &Found) -> bool {
+        let text = found.text();
+        text.is_empty()
+            || self.root_values.iter().any(|value| *value == text)
+            || matches!(found, Found::Tuple(parts) if parts.iter().any(|it| it.text().is_empty()))
+    }
+}
+
+fn id<'s>(found: &Found<'s>) -> Result<Cow<'s, str>, &'static str> {
+    let scalars = match found {
+        Found::Tuple(parts) => parts.iter().all(Found::is_scalar),
+        found => found.is_scalar(),
+    };
+    match found.text() {
+        _ if !scalars => Err("the id is neither text nor a number"),
+        id if id.is_empty() => Err("the id is empty"),
+        id if id.len() > Key::MAX_ID => Err("the id is longer than 2048 bytes"),
+        id => Ok(id),
+    }
+}
+
+/// An array is a tuple, in which a null is 0: so Debezium writes its `sequence`.
+fn version_text<'s>(found: &Found<'s>) -> Result<Cow<'s, str>, &'static str> {
+    let parts = match found {
+        Found::Tuple(parts) | Found::List(parts) => parts.clone(),
+        Found::Json(json) if json.opened().is_array() => {
+            let part = |json| match Found::Json(json) {
+                _ if json.is_null() => Found::Text("0".into()),
+                found => found,
+            };
+            json.opened()
+                .members()?
+                .take(Version::MAX_LEN)
+                .map(part)
+                .collect()
+        }
+        found if found.is_scalar() => return Ok(found.text()),
+        _ => return Err("the version is neither text, a number nor an array of them"),
+    };
+    let parts: Result<Vec<_>, _> = parts.iter().map(version_text).collect();
+    Ok(tuple::join(parts?).into())
+}
+
+pub(super) fn payload(scope: &Scope, selector: &Selector) -> Result<Option<Payload>, String> {
+    let fail = |problem| cause("--payload", selector, problem);
+    // `body` finds text, but as a payload it is the bytes that came.
+    let payload = |term: &Term| match term {
+        Term::Source(Source::Body) => Ok(Some(Payload::Focus)),
+        term => Ok(scope.term(term)?.map(|found| match found {
+            Found::Json(json) => json_payload(scope, json),
+            other => Payload::Text(scope.body.share(&other.text())),
+        })),
+    };
+    first(selector.term.alternatives().iter().map(payload)).map_err(fail)
+}
+
+/// A string that holds JSON is sent as that JSON.
+pub(super) fn json_payload(scope: &Scope, json: Json) -> Payload {
+    match json.opened().raw() {
+        raw if scope.item.is_some_and(|item| std::ptr::eq(item.raw(), raw)) => Payload::Focus,
+        raw => Payload::Json(scope.body.share(raw)),
+    }
+}

@@ -1,0 +1,88 @@
+//! What the reading flags say, checked.
+
+use encoding_rs::Encoding;
+
+use super::{Condition, Order, Pattern, Selector};
+
+#[derive(Debug)]
+pub struct Schema {
+    pub kinds: Vec<Kind>,
+    pub kind_from: Selector,
+    pub record_from: Option<Selector>,
+    pub ignore_when: Vec<Condition>,
+    pub dedupe_key: Option<Selector>,
+    pub unmatched: Unmatched,
+    /// For kinds without their own, and for plain events where no kind is declared.
+    pub items: Option<Selector>,
+    pub items_beside: Vec<Selector>,
+    /// For plain events where no kind is declared, as is `payload`.
+    pub together: bool,
+    pub payload: Option<Selector>,
+    pub charset: &'static Encoding,
+    pub max_body: usize,
+}
+
+#[derive(Debug)]
+pub struct Kind {
+    pub name: String,
+    pub wires: Vec<Pattern>,
+    pub id_from: Selector,
+    pub version_from: Option<VersionFrom>,
+    /// Without one, each version says.
+    pub order: Option<Order>,
+    pub op_from: OpFrom,
+    pub delete_when: Vec<Condition>,
+    /// Each with the parent's kind.
+    pub parents: Vec<(String, Selector)>,
+    pub root_values: Vec<String>,
+    pub payload: Option<Selector>,
+    /// For its rows in a master's list, which have no envelope for the default to take off.
+    pub row_payload: Option<Selector>,
+    pub items: Option<Selector>,
+    pub together: bool,
+    /// Each with the child's kind.
+    pub children: Vec<(String, Selector)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct VersionFrom {
+    pub selector: Selector,
+    /// Whether a create or an update may lack one.
+    pub optional: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum OpFrom {
+    /// The routing key's word after the kind's.
+    Key,
+    Selector(Selector),
+    Nowhere,
+}
+
+/// What becomes of a message that matches none of the declared kinds.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unmatched {
+    Send,
+    Skip,
+    Dead,
+}
+
+impl Schema {
+    pub(super) fn kind(&self, name: &str) -> Option<&Kind> {
+        self.kinds.iter().find(|kind| kind.name == name)
+    }
+
+    /// Of several that match, the one whose pattern spells out the most, so that the order of
+    /// the flags does not matter.
+    pub(super) fn kind_on_wire(&self, value: &str) -> Option<&Kind> {
+        let wires = self.kinds.iter().flat_map(|kind| {
+            let matching = kind.wires.iter().filter(|wire| wire.matches(value));
+            matching.map(move |wire| (kind, wire.as_str()))
+        });
+        let best = wires.max_by_key(|&(_, wire)| {
+            let stars = wire.bytes().filter(|&byte| byte == b'*').count();
+            (stars == 0, wire.len() - stars, wire)
+        });
+        best.map(|(kind, _)| kind)
+    }
+}
