@@ -41,6 +41,11 @@ pub fn client_config(files: Files) -> Result<Arc<ClientConfig>, String> {
     Ok(Arc::new(config))
 }
 
+/// The text of a CA file that has been checked, for a library that sets up TLS by itself.
+pub fn authorities_pem(path: &str) -> Result<String, String> {
+    authorities(Some(path)).and_then(|_| read(path))
+}
+
 fn authorities(ca: Option<&str>) -> Result<RootCertStore, String> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match ca {

@@ -1,18 +1,68 @@
 //! Entity locks in Redis.
 
+mod deployment;
+mod naming;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use crate::message::Key;
+use deadpool_redis::redis::aio::ConnectionLike;
+use deadpool_redis::redis::cluster_routing::{Route, SlotAddr};
+use deadpool_redis::redis::{Cmd, ErrorKind, RedisResult, RedisWrite, Script, ServerErrorKind};
+use futures_util::future::try_join_all;
+use tokio::time::timeout;
+
+use deployment::Connection;
+pub use deployment::Deployment;
+pub use naming::KeyTemplate;
+
+use crate::message::{Digest, Key};
+
+/// KEYS: the locks to release, then those to take. ARGV: the token of each, how many are to be
+/// released, and the lease in milliseconds. Returns a letter for each lock to take.
+/// MGET reads a key of another type as nil, where GET fails.
+const SOURCE: &str = "
+local releases, lease = tonumber(ARGV[#KEYS + 1]), ARGV[#KEYS + 2]
+
+-- In slices, as unpack takes a few thousand values at most.
+for first = 1, releases, 1000 do
+  local ours = {}
+  local holders = redis.call('MGET', unpack(KEYS, first, math.min(first + 999, releases)))
+  for i = 1, #holders do
+    if holders[i] == ARGV[first + i - 1] then ours[#ours + 1] = KEYS[first + i - 1] end
+  end
+  if #ours > 0 then redis.call('DEL', unpack(ours)) end
+end
+
+local grants = {}
+for i = releases + 1, #KEYS do
+  local grant = 'B'
+  if redis.call('SET', KEYS[i], ARGV[i], 'NX', 'PX', lease) then
+    grant = 'T'
+  elseif redis.call('MGET', KEYS[i])[1] == ARGV[i] then
+    redis.call('PEXPIRE', KEYS[i], lease)
+    grant = 'R'
+  end
+  grants[i - releases] = grant
+end
+return table.concat(grants)
+";
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
+    pub deployment: Deployment,
+    pub key: KeyTemplate,
     pub ttl: Duration,
 }
 
 impl Settings {
     /// The `--lock-key` template, which relays of one name must share.
     pub fn template(&self) -> &str {
-        todo!()
+        self.key.as_str()
     }
 }
 
@@ -26,16 +76,42 @@ pub enum Grant {
     Busy,
 }
 
+/// The request may have taken effect all the same.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct RedisAway(String);
 
 /// Connects on first use, and again after an error.
-pub struct Locks;
+pub struct Locks {
+    settings: Settings,
+    name: String,
+    /// The start of every token of this process.
+    owner: String,
+    connection: Option<Connection>,
+}
+
+/// A Redis key and the value that marks it as ours.
+#[derive(Debug, Clone, Copy)]
+struct Lock<'a> {
+    key: &'a str,
+    token: &'a str,
+}
+
+/// What one run of the script does.
+#[derive(Default)]
+struct Batch<'a> {
+    release: Vec<Lock<'a>>,
+    take: Vec<Lock<'a>>,
+}
 
 impl Locks {
     pub fn new(settings: Settings, name: &str) -> Self {
-        todo!("{settings:?} {name}")
+        Self {
+            settings,
+            name: name.to_owned(),
+            owner: format!("{:016x}:", fastrand::u64(..)),
+            connection: None,
+        }
     }
 
     /// In one round trip, frees those of `release` that are ours, then takes or renews `take`.
@@ -45,12 +121,136 @@ impl Locks {
         release: &[Key],
         take: &[Key],
     ) -> Result<Vec<Grant>, RedisAway> {
-        todo!("{release:?} {take:?}")
+        let count = release.len() + take.len();
+        let mut text = String::with_capacity(count * 96);
+        let mut spans = Vec::with_capacity(count);
+        for key in release.iter().chain(take) {
+            let start = text.len();
+            self.settings.key.write(&self.name, key, &mut text);
+            let middle = text.len();
+            // With the entity in the token, two that share a Redis key contend here too.
+            text.extend([&self.owner, key.as_str()]);
+            spans.push((start..middle, middle..text.len()));
+        }
+        let mut locks = spans.into_iter().map(|(key, token)| Lock {
+            key: &text[key],
+            token: &text[token],
+        });
+        let release = locks.by_ref().take(release.len()).collect();
+        let take = locks.collect();
+        self.run(Batch { release, take }).await
     }
 
     /// Takes or renews this name's claim to use the store `ledger`, for one lease.
     /// `Busy` means that a relay of this name uses another store.
     pub async fn claim(&mut self, ledger: &str) -> Result<Grant, RedisAway> {
-        todo!("{ledger}")
+        let lock = Lock {
+            key: &naming::claim(&self.name),
+            token: &Digest::of(&[ledger.as_bytes()]).to_string(),
+        };
+        let (release, take) = (Vec::new(), vec![lock]);
+        Ok(self.run(Batch { release, take }).await?[0])
+    }
+
+    /// Keeps the connection only if all went well: after a failover it may lead to a replica.
+    async fn run(&mut self, batch: Batch<'_>) -> Result<Vec<Grant>, RedisAway> {
+        let Settings {
+            deployment, ttl, ..
+        } = &self.settings;
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => within(CONNECT_DEADLINE, deployment.connect())
+                .await
+                .map_err(|cause| RedisAway(format!("cannot connect to {deployment}: {cause}")))?,
+        };
+        let running = async {
+            match &mut connection {
+                Connection::Server(server) => batch.run(*ttl, server).await,
+                Connection::Cluster(cluster) => batch.run_by_slot(*ttl, cluster).await,
+            }
+        };
+        // Short enough to try again within a lease.
+        let deadline = (*ttl / 4).clamp(Duration::from_secs(1), CONNECT_DEADLINE);
+        let grants = within(deadline, running).await;
+        let grants = grants.map_err(|cause| RedisAway(format!("{deployment} failed: {cause}")))?;
+        self.connection = Some(connection);
+        Ok(grants)
+    }
+}
+
+async fn within<T>(
+    deadline: Duration,
+    call: impl Future<Output = RedisResult<T>>,
+) -> Result<T, String> {
+    match timeout(deadline, call).await {
+        Ok(result) => result.map_err(|error| error.to_string().replace(char::is_control, " ")),
+        Err(_) => Err(format!("no answer in {deadline:?}")),
+    }
+}
+
+impl Batch<'_> {
+    async fn run(&self, ttl: Duration, redis: &mut impl ConnectionLike) -> RedisResult<Vec<Grant>> {
+        let by_hash = self.command("EVALSHA", SCRIPT.get_hash(), ttl);
+        let letters: Vec<u8> = match by_hash.query_async(redis).await {
+            Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+                self.command("EVAL", SOURCE, ttl).query_async(redis).await?
+            }
+            answer => answer?,
+        };
+        if letters.len() != self.take.len() {
+            return Err((
+                ErrorKind::UnexpectedReturnType,
+                "too few or too many grants",
+            )
+                .into());
+        }
+        let grant = |letter| match letter {
+            b'T' => Grant::Taken,
+            b'R' => Grant::Renewed,
+            _ => Grant::Busy,
+        };
+        Ok(letters.into_iter().map(grant).collect())
+    }
+
+    /// A cluster runs a script only on keys of one slot. All the runs are in flight together.
+    async fn run_by_slot(
+        &self,
+        ttl: Duration,
+        cluster: &(impl ConnectionLike + Clone),
+    ) -> RedisResult<Vec<Grant>> {
+        let slot = |lock: &Lock| Route::with_key(lock.key, SlotAddr::Master);
+        let mut slots: HashMap<Route, (Batch, Vec<usize>)> = HashMap::new();
+        for lock in &self.release {
+            slots.entry(slot(lock)).or_default().0.release.push(*lock);
+        }
+        for (position, lock) in self.take.iter().enumerate() {
+            let (batch, positions) = slots.entry(slot(lock)).or_default();
+            batch.take.push(*lock);
+            positions.push(position);
+        }
+        let mut runs = Vec::with_capacity(slots.len());
+        for (batch, positions) in slots.values() {
+            let mut cluster = cluster.clone();
+            runs.push(async move { batch.run(ttl, &mut cluster).await.map(|g| (positions, g)) });
+        }
+        let mut grants = vec![Grant::Busy; self.take.len()];
+        for (positions, granted) in try_join_all(runs).await? {
+            for (&position, grant) in positions.iter().zip(granted) {
+                grants[position] = grant;
+            }
+        }
+        Ok(grants)
+    }
+
+    fn command(&self, verb: &str, script: &str, ttl: Duration) -> Cmd {
+        let locks = || self.release.iter().chain(&self.take);
+        let count = self.release.len() + self.take.len();
+        let bytes: usize = locks().map(|lock| lock.key.len() + lock.token.len()).sum();
+        let mut command = Cmd::with_capacity(2 * count + 5, bytes + script.len() + 64);
+        command.arg(verb).arg(script).arg(count);
+        locks().for_each(|lock| command.write_arg(lock.key.as_bytes()));
+        locks().for_each(|lock| command.write_arg(lock.token.as_bytes()));
+        command.arg(self.release.len()).arg(ttl.as_millis() as u64);
+        command
     }
 }

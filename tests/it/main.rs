@@ -1,5 +1,7 @@
 //! Tests that need real servers or the built binary. They are one program, as each takes long to
 //! link. `make test` starts the servers.
 
+mod broker;
 mod harness;
+mod locks;
 mod support;

@@ -2,3 +2,6 @@
 
 #[path = "../it/support/mod.rs"]
 mod support;
+
+mod broker;
+mod redis;

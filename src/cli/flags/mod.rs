@@ -2,6 +2,7 @@
 //! is found in one pass.
 
 pub mod broker;
+pub mod locks;
 mod mistakes;
 mod per_kind;
 mod presets;

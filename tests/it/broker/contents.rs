@@ -1,0 +1,144 @@
+use std::time::Duration;
+
+use kinrelay::broker::Publisher;
+use kinrelay::message::{Envelope, Value};
+use kinrelay::rules::Answer;
+use lapin::types::AMQPValue;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::support::*;
+
+/// Becomes [`BINARY`] on the way to the broker.
+pub const MARK: &str = "~!~!";
+pub const BINARY: &[u8] = b"\xff\xfe\x00\x80";
+
+/// Publishes what lapin cannot, through a socket that rewrites each [`MARK`].
+pub async fn publish_binary(queue: &Queue, message: Message) {
+    let port = Port::reserve();
+    let listener = port.listen().await;
+    let mut url = url::Url::parse(queue.url()).unwrap();
+    let broker = url.socket_addrs(|| None).unwrap()[0];
+    url.set_ip_host(port.address().ip()).unwrap();
+    url.set_port(Some(port.address().port())).unwrap();
+    let rewriting = async {
+        let (mut from_client, mut to_client) = listener.accept().await?.0.into_split();
+        let (mut from_broker, mut to_broker) = TcpStream::connect(broker).await?.into_split();
+        tokio::spawn(async move { tokio::io::copy(&mut from_broker, &mut to_client).await });
+        let mut bytes = Vec::with_capacity(1 << 16);
+        while from_client.read_buf(&mut bytes).await? > 0 {
+            while let Some(at) = bytes.windows(4).position(|four| four == MARK.as_bytes()) {
+                bytes[at..at + 4].copy_from_slice(BINARY);
+            }
+            to_broker.write_all(&bytes).await?;
+            bytes.clear();
+        }
+        std::io::Result::Ok(())
+    };
+    let publishing = async {
+        let connecting = lapin::Connection::connect(url.as_str(), Default::default());
+        let connection = connecting.await.unwrap();
+        let channel = connection.create_channel().await.unwrap();
+        channel.confirm_select(Default::default()).await.unwrap();
+        let (exchange, key) = (queue.name().into(), message.key.into());
+        let (body, properties) = (message.body, message.properties);
+        let sending = channel.basic_publish(exchange, key, Default::default(), &body, properties);
+        assert!(sending.await.unwrap().await.unwrap().is_ack());
+    };
+    tokio::select! {
+        () = publishing => {}
+        ended = rewriting => panic!("the connection ended: {ended:?}"),
+    }
+}
+
+/// The envelope after a trip through `queue`.
+async fn republished(queue: &Queue, tap: &mut Tap, envelope: &Envelope) -> Envelope {
+    let publisher = Publisher::new(Tap::settings(queue, "").cluster, Duration::from_secs(60));
+    let answer = publisher.publish(queue.name(), envelope).await;
+    assert_eq!(answer, Answer::Accepted);
+    let mut copy = tap.delivery().await.envelope;
+    copy.headers.retain(|(name, _)| name != "x-delivery-count");
+    copy
+}
+
+#[tokio::test]
+async fn strings_that_are_not_utf8_arrive_and_leave_as_they_are() {
+    for queue in [Queue::classic().await, Queue::quorum().await] {
+        let odd = Message::new(MARK, "1").id(MARK).header(MARK, "value");
+        let odd = odd.with(|properties| properties.with_correlation_id(MARK.into()));
+        queue.publish_all(numbered(0..1)).await;
+        publish_binary(&queue, odd).await;
+        queue.publish_all(numbered(2..3)).await;
+
+        let mut tap = Tap::on(&queue, 10);
+        let deliveries = tap.deliveries(3).await;
+        assert_eq!(numbers(&deliveries), [0, 1, 2]);
+        let odd = &deliveries[1].envelope;
+        assert_eq!(odd.routing_key, BINARY);
+        for envelope in [odd, &republished(&queue, &mut tap, odd).await] {
+            assert_eq!(envelope.properties.correlation_id.as_deref(), Some(BINARY));
+            assert_eq!(envelope.properties.message_id.as_deref(), Some(BINARY));
+            let header = (BINARY.into(), Value::Text("value".into()));
+            assert!(envelope.headers.contains(&header));
+        }
+    }
+}
+
+#[tokio::test]
+async fn headers_of_any_depth_arrive_and_leave_as_they_are() {
+    let queue = Queue::quorum().await;
+    let levels = (0..5_000u32).rev();
+    let deep = levels.flat_map(|level| [&b"A"[..], &(level * 5).to_be_bytes()].concat());
+    let sent = Envelope {
+        headers: vec![("deep".into(), Value::Opaque(deep.collect()))],
+        ..Envelope::default()
+    };
+    let mut tap = Tap::on(&queue, 10);
+    let once = republished(&queue, &mut tap, &sent).await;
+    let twice = republished(&queue, &mut tap, &once).await;
+    assert!(matches!(once.header("deep"), Some(Value::Array(_))));
+    assert_eq!(once, twice);
+}
+
+#[tokio::test]
+async fn another_client_reads_back_what_it_wrote() {
+    let (source, target) = (Queue::classic().await, Queue::classic().await);
+    let values = vec![
+        AMQPValue::Void,
+        AMQPValue::Boolean(true),
+        AMQPValue::ShortShortInt(-1),
+        AMQPValue::ShortShortUInt(2),
+        AMQPValue::ShortInt(-3),
+        AMQPValue::ShortUInt(4),
+        AMQPValue::LongInt(-5),
+        AMQPValue::LongUInt(6),
+        AMQPValue::LongLongInt(i64::MIN),
+        AMQPValue::Float(0.5),
+        AMQPValue::Double(0.1),
+        AMQPValue::DecimalValue(lapin::types::DecimalValue { scale: 2, value: 7 }),
+        AMQPValue::Timestamp(8),
+        AMQPValue::ByteArray(BINARY.into()),
+    ];
+    let message = Message::new("key", vec![7; 300_000])
+        .id("id")
+        .content_type("a/b")
+        .typed_header("all", AMQPValue::FieldArray(values.into()))
+        .with(|properties| {
+            let properties = properties.with_content_encoding("gzip".into());
+            let properties = properties.with_priority(3).with_timestamp(9);
+            let properties = properties.with_correlation_id("c".into());
+            let properties = properties.with_reply_to("r".into()).with_type("t".into());
+            properties.with_app_id("a".into())
+        });
+    source.publish(message.clone()).await;
+    let envelope = Tap::on(&source, 1).delivery().await.envelope;
+    assert_eq!(envelope.exchange, source.name());
+    assert_eq!(envelope.properties.reply_to.as_deref(), Some(&b"r"[..]));
+
+    let publisher = Publisher::new(Tap::settings(&target, "").cluster, PATIENCE);
+    let answer = publisher.publish(target.name(), &envelope).await;
+    assert_eq!(answer, Answer::Accepted);
+    let copy = target.take().await.unwrap();
+    assert_eq!(copy.properties, message.properties);
+    assert!(copy.data == message.body);
+}

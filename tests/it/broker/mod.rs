@@ -1,0 +1,6 @@
+//! The broker adapter, on a real RabbitMQ.
+
+mod contents;
+mod intake;
+mod publisher;
+mod window;

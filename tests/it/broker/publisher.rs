@@ -1,0 +1,105 @@
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use kinrelay::broker::Publisher;
+use kinrelay::message::{Envelope, Value};
+use kinrelay::rules::Answer;
+use lapin::types::AMQPValue;
+
+use crate::support::*;
+
+fn publisher(url: &str, deadline: Duration) -> Publisher {
+    let settings = broker_settings(&format!("--amqp {url} --queue unused"));
+    Publisher::new(settings.cluster, deadline)
+}
+
+fn envelope(number: u32) -> Envelope {
+    Envelope {
+        body: number.to_string().into(),
+        ..Envelope::default()
+    }
+}
+
+#[tokio::test]
+async fn many_in_flight_arrive_in_the_order_of_the_calls() {
+    let queue = Queue::quorum().await;
+    let publisher = publisher(queue.url(), PATIENCE);
+    let publish = async |number| publisher.publish(queue.name(), &envelope(number)).await;
+    let answers = join_all((0..500).map(publish)).await;
+    assert!(answers.iter().all(|answer| *answer == Answer::Accepted));
+    let deliveries = Tap::on(&queue, 500).deliveries(500).await;
+    assert_eq!(numbers(&deliveries), Vec::from_iter(0..500));
+}
+
+#[tokio::test]
+async fn only_what_reached_a_queue_is_accepted() {
+    let (there, missing) = (Queue::quorum().await, unique("missing"));
+    let publisher = publisher(there.url(), PATIENCE);
+    let mut binary = envelope(0);
+    binary.properties.correlation_id = Some(super::contents::BINARY.into());
+    let queues = [there.name(), &missing].repeat(20);
+    let answers = join_all(queues.iter().map(|queue| publisher.publish(queue, &binary))).await;
+    for pair in answers.chunks(2) {
+        assert!(
+            matches!(pair, [Answer::Accepted, Answer::Failed(_)]),
+            "{pair:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_full_queue_is_unwell() {
+    let queue = Queue::plan(QueueType::Classic)
+        .argument("x-max-length", AMQPValue::LongInt(0))
+        .argument("x-overflow", AMQPValue::LongString("reject-publish".into()));
+    let queue = queue.declared().await;
+    let publisher = publisher(queue.url(), PATIENCE);
+    let answer = publisher.publish(queue.name(), &envelope(0)).await;
+    assert!(matches!(answer, Answer::Unwell { .. }), "{answer:?}");
+}
+
+#[tokio::test]
+async fn what_would_harm_the_copy_is_left_out() {
+    let (queue, other) = (Queue::classic().await, Queue::classic().await);
+    let mut sent = envelope(0);
+    sent.properties.user_id = Some("someone else".into());
+    sent.properties.expiration = Some("0".into());
+    sent.properties.delivery_mode = Some(1);
+    let others = Value::Array(vec![Value::Text(other.name().to_owned().into())]);
+    sent.headers = vec![
+        ("CC".into(), others),
+        ("x-delivery-count".into(), Value::I64(19)),
+        ("x-tenant".into(), Value::Bool(true)),
+    ];
+    let publisher = publisher(queue.url(), PATIENCE);
+    assert_eq!(
+        publisher.publish(queue.name(), &sent).await,
+        Answer::Accepted
+    );
+    let copy = Tap::on(&queue, 1).delivery().await.envelope;
+    assert_eq!(copy.headers, sent.headers[2..]);
+    assert_eq!(copy.properties.delivery_mode, Some(2));
+    assert_eq!(other.depth().await, 0);
+
+    sent.headers = vec![("large".into(), Value::Binary(vec![0; 200_000].into()))];
+    let answer = publisher.publish(queue.name(), &sent).await;
+    assert!(matches!(answer, Answer::Rejected(_)), "{answer:?}");
+}
+
+#[tokio::test]
+async fn an_outage_says_whether_the_message_may_have_left() {
+    let queue = Queue::classic().await;
+    let mut proxy = Proxy::to(queue.url()).await;
+    let publisher = publisher(&proxy.url(), Duration::from_secs(2));
+    let publish = async || publisher.publish(queue.name(), &envelope(0)).await;
+    proxy.stop().await;
+    assert!(publisher.reachable().await.is_err());
+    assert!(matches!(publish().await, Answer::Unreachable(_)));
+
+    proxy.resume().await;
+    eventually("it connects", async || publisher.reachable().await.is_ok()).await;
+    proxy.stall();
+    assert!(matches!(publish().await, Answer::Unanswered(_)));
+    proxy.cut().await;
+    eventually("it recovers", async || publish().await == Answer::Accepted).await;
+}

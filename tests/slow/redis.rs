@@ -1,0 +1,101 @@
+//! Locks through a Sentinel failover, and on a Redis Cluster.
+
+use deadpool_redis::redis::{FromRedisValue, Value};
+use kinrelay::lock::Grant::{Busy, Renewed, Taken};
+use kinrelay::message::Key;
+
+use crate::support::*;
+
+const PASSWORDS: &str = "requirepass secret\nmasterauth secret\n";
+
+async fn command<T: FromRedisValue>(server: &Server, line: &str) -> T {
+    let url = format!("redis://:secret@127.0.0.1:{}", server.port());
+    ask_redis(&url, &Vec::from_iter(line.split(' '))).await
+}
+
+async fn wait_until_it_says(server: &Server, line: &str, words: &str) {
+    let says = async || format!("{:?}", command::<Value>(server, line).await).contains(words);
+    eventually(&format!("{line} says {words}"), says).await;
+}
+
+fn skus(ids: std::ops::Range<u32>) -> Vec<Key> {
+    ids.map(|id| Key::new("sku", &id.to_string())).collect()
+}
+
+#[tokio::test]
+async fn locks_follow_a_sentinel_to_the_new_master() {
+    let settings = format!("{PASSWORDS}repl-diskless-sync-delay 0\n");
+    let master = Server::start_with(ServerKind::Redis, &settings).await;
+    let settings = format!("{PASSWORDS}replicaof 127.0.0.1 {}\n", master.port());
+    let replica = Server::start_with(ServerKind::Redis, &settings).await;
+    wait_until_it_says(&replica, "INFO replication", "master_link_status:up").await;
+    let settings = format!(
+        "requirepass secret\nsentinel monitor main 127.0.0.1 {} 1\nsentinel auth-pass main secret\n\
+         sentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 5000\n",
+        master.port()
+    );
+    let sentinel = Server::start_with(ServerKind::Sentinel, &settings).await;
+    wait_until_it_says(&sentinel, "SENTINEL replicas main", "\"ok\"").await;
+
+    let dead = Port::reserve();
+    let flags = format!(
+        "--redis redis+sentinel://:secret@{},127.0.0.1:{}/main?sentinel_password=secret \
+         --lock-ttl 10m",
+        dead.address(),
+        sentinel.port()
+    );
+    let [mut one, mut two] = [(); 2].map(|()| locks("shop", &flags));
+    assert_eq!(one.exchange(&[], &skus(0..1)).await.unwrap(), [Taken]);
+    let copied = async || command(&replica, "EXISTS kinrelay:shop:sku:0").await;
+    eventually("the replica has the lock", copied).await;
+
+    master.kill().await;
+    assert!(one.exchange(&[], &skus(0..1)).await.is_err());
+    let back = async || one.exchange(&[], &[]).await.is_ok();
+    eventually("there is a new master", back).await;
+    assert_eq!(
+        one.exchange(&[], &skus(0..2)).await.unwrap(),
+        [Renewed, Taken]
+    );
+    assert_eq!(two.exchange(&[], &skus(1..3)).await.unwrap(), [Busy, Taken]);
+}
+
+#[tokio::test]
+async fn a_cluster_grants_in_the_order_asked_across_its_nodes() {
+    let settings = format!("{PASSWORDS}cluster-enabled yes\n");
+    let mut nodes = Vec::new();
+    for slots in [0..5000, 5000..10000, 10000..16384] {
+        let node = Server::start_with(ServerKind::Redis, &settings).await;
+        let slots = Vec::from_iter(slots.map(|slot| slot.to_string())).join(" ");
+        command::<()>(&node, &format!("CLUSTER ADDSLOTS {slots}")).await;
+        for other in &nodes {
+            command::<()>(other, &format!("CLUSTER MEET 127.0.0.1 {}", node.port())).await;
+        }
+        nodes.push(node);
+    }
+    for node in &nodes {
+        wait_until_it_says(node, "CLUSTER INFO", "cluster_state:ok").await;
+    }
+
+    let (first, second) = (nodes[0].port(), nodes[1].port());
+    let flags = format!(
+        "--redis redis+cluster://:secret@127.0.0.1:{first},127.0.0.1:{second} --lock-ttl 10m"
+    );
+    let [mut one, mut two] = [(); 2].map(|()| locks("shop", &flags));
+    let all = skus(0..3000);
+    let thirds = Vec::from_iter(all.iter().step_by(3).cloned());
+    assert!(one.exchange(&[], &thirds).await.unwrap() == [Taken; 1000]);
+    assert!(two.exchange(&all, &all).await.unwrap() == [Busy, Taken, Taken].repeat(1000));
+    assert!(one.exchange(&[], &all).await.unwrap() == [Renewed, Busy, Busy].repeat(1000));
+    for node in &nodes {
+        assert!(command::<u32>(node, "DBSIZE").await > 0);
+    }
+    assert_eq!(one.claim("here").await.unwrap(), Taken);
+
+    nodes[2].stop().await;
+    assert!(one.exchange(&[], &all).await.is_err());
+    nodes[2].resume().await;
+    let back = async || two.exchange(&all, &[]).await.is_ok();
+    eventually("the node is back", back).await;
+    assert!(one.exchange(&[], &all).await.unwrap() == [Renewed, Taken, Taken].repeat(1000));
+}
