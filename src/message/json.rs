@@ -18,16 +18,22 @@ const TOO_DEEP: &str = "the JSON is nested more than 128 deep";
 pub(super) const MAX_MEMBERS: usize = 100_000;
 const TOO_MANY: &str = "an array or object has more than 100000 members";
 
+/// Of JSON within strings within JSON. Each layer is a copy.
+const MAX_LAYERS: u8 = 4;
+
 /// Valid JSON, shorter than 4 GiB.
 pub(super) struct Document<'a> {
     text: Cow<'a, str>,
     root: Node,
+    /// How many strings it lies within.
+    layer: u8,
 }
 
 /// A value of a [`Document`].
 #[derive(Clone, Copy)]
 pub(super) struct Json<'a> {
     document: &'a str,
+    layer: u8,
     node: &'a Node,
 }
 
@@ -84,7 +90,11 @@ impl<'a> Document<'a> {
             false => serde_json::from_str::<&RawValue>(value).map(drop),
         };
         match checked {
-            Ok(()) => Ok(Self { text, root }),
+            Ok(()) => Ok(Self {
+                text,
+                root,
+                layer: 0,
+            }),
             Err(error) if error.is_data() => Err(TOO_MANY.into()),
             Err(error) => Err(format!("the body is not JSON ({error})")),
         }
@@ -95,12 +105,14 @@ impl<'a> Document<'a> {
         Self {
             root: Node::new(text, text),
             text: text.into(),
+            layer: 0,
         }
     }
 
     pub fn root(&self) -> Json<'_> {
         Json {
             document: &self.text,
+            layer: self.layer,
             node: &self.root,
         }
     }
@@ -212,7 +224,11 @@ impl<'a> Json<'a> {
             if !self.is_string() || !text.trim_start().starts_with(['{', '[', '"']) {
                 return Inside::Nothing;
             }
-            match Document::parse(text.into_owned().into()) {
+            if self.layer == MAX_LAYERS {
+                return Inside::Refused("JSON lies within strings more than 4 deep");
+            }
+            let layer = self.layer + 1;
+            match Document::parse(text.into_owned().into()).map(|it| Document { layer, ..it }) {
                 Ok(inner) if inner.root().opened().is_string() => Inside::Nothing,
                 Ok(inner) => Inside::Quoted(Box::new(inner)),
                 Err(cause) if cause == TOO_DEEP => Inside::Refused(TOO_DEEP),

@@ -183,26 +183,35 @@ fn id<'s>(found: &Found<'s>) -> Result<Cow<'s, str>, &'static str> {
     }
 }
 
-/// An array is a tuple, in which a null is 0: so Debezium writes its `sequence`.
 fn version_text<'s>(found: &Found<'s>) -> Result<Cow<'s, str>, &'static str> {
-    let parts = match found {
-        Found::Tuple(parts) | Found::List(parts) => parts.clone(),
-        Found::Json(json) if json.opened().is_array() => {
-            let part = |json| match Found::Json(json) {
-                _ if json.is_null() => Found::Text("0".into()),
-                found => found,
-            };
-            json.opened()
-                .members()?
-                .take(Version::MAX_LEN)
-                .map(part)
-                .collect()
-        }
+    let mut parts = Vec::new();
+    match found {
+        Found::Json(json) if json.opened().is_array() => {}
         found if found.is_scalar() => return Ok(found.text()),
+        _ => {}
+    }
+    version_parts(found, &mut parts)?;
+    Ok(tuple::join(parts).into())
+}
+
+/// An array is a tuple, in which a null is 0: so Debezium writes its `sequence`.
+fn version_parts<'s>(found: &Found<'s>, parts: &mut Vec<Cow<'s, str>>) -> Result<(), &'static str> {
+    match found {
+        _ if parts.len() > Version::MAX_LEN => {}
+        Found::Tuple(members) | Found::List(members) => {
+            members
+                .iter()
+                .try_for_each(|member| version_parts(member, parts))?;
+        }
+        Found::Json(json) if json.opened().is_array() => {
+            let mut members = json.opened().members()?;
+            members.try_for_each(|member| version_parts(&Found::Json(member), parts))?;
+        }
+        Found::Json(json) if json.is_null() => parts.push("0".into()),
+        found if found.is_scalar() => parts.push(found.text()),
         _ => return Err("the version is neither text, a number nor an array of them"),
-    };
-    let parts: Result<Vec<_>, _> = parts.iter().map(version_text).collect();
-    Ok(tuple::join(parts?).into())
+    }
+    Ok(())
 }
 
 pub(super) fn payload(scope: &Scope, selector: &Selector) -> Result<Option<Payload>, String> {

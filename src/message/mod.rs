@@ -37,3 +37,5 @@ pub use schema::{Kind, OpFrom, Schema, Unmatched, VersionFrom};
 pub use selector::Selector;
 pub use template::{Piece, Template};
 pub use view::View;
+#[cfg(test)]
+mod tests;

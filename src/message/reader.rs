@@ -14,6 +14,8 @@ use super::unit::Unit;
 use super::unmatched::Warnings;
 use super::{Change, Condition, Envelope, Kind, Message, Origin, Schema, Unmatched, unpack};
 
+const MAX_WARNED_CHARS: usize = 100;
+
 #[derive(Debug)]
 pub struct Reader {
     pub(super) schema: Schema,
@@ -33,7 +35,7 @@ struct Reading<'r> {
 #[derive(Clone)]
 enum Match<'r> {
     Kind(&'r Kind),
-    /// With the value that was found.
+    /// With the start of the value that was found.
     Nothing(Option<String>),
     Unreadable(String),
 }
@@ -196,7 +198,7 @@ impl<'r> Reading<'r> {
         match scope.find(&schema.kind_from) {
             Ok(Some(found)) => match found.find_map(|value| schema.kind_on_wire(value)) {
                 Some(kind) => Match::Kind(kind),
-                None => Match::Nothing(Some(found.text().into())),
+                None => Match::Nothing(Some(found.text().chars().take(MAX_WARNED_CHARS).collect())),
             },
             Ok(None) => Match::Nothing(None),
             Err(problem) => Match::Unreadable(cause("--kind-from", &schema.kind_from, problem)),
@@ -314,7 +316,7 @@ impl<'r> Reading<'r> {
             Match::Nothing(_) if self.schema.kinds.is_empty() => return unit.event(),
             Match::Nothing(value) => value,
         };
-        self.warnings.note(value.as_deref(), kind_from, *unmatched);
+        self.warnings.note(value, kind_from, *unmatched);
         let cause = || cause("--kind-from", kind_from, "no --kind matches");
         match unmatched {
             Unmatched::Send => unit.event(),

@@ -7,16 +7,14 @@ use foldhash::HashSet;
 use super::{Selector, Unmatched};
 
 const MAX_VALUES: usize = 256;
-const MAX_CHARS: usize = 100;
 
 /// The values that were warned of.
 #[derive(Debug, Default)]
 pub(super) struct Warnings(Mutex<HashSet<Option<String>>>);
 
 impl Warnings {
-    pub fn note(&self, value: Option<&str>, kind_from: &Selector, policy: Unmatched) {
+    pub fn note(&self, value: Option<String>, kind_from: &Selector, policy: Unmatched) {
         let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let value = value.map(|value| value.chars().take(MAX_CHARS).collect());
         if seen.len() == MAX_VALUES || seen.contains(&value) {
             return;
         }

@@ -4,4 +4,5 @@
 mod broker;
 mod harness;
 mod locks;
+mod producers;
 mod support;

@@ -5,7 +5,6 @@ pub mod broker;
 pub mod locks;
 mod mistakes;
 mod per_kind;
-mod presets;
 pub mod reading;
 mod urls;
 pub mod values;

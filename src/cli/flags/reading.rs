@@ -1,10 +1,14 @@
 //! The flags that say how messages are read.
 
+mod combinations;
+mod presets;
+#[cfg(test)]
+mod tests;
+
 use encoding_rs::Encoding;
 
 use super::Mistakes;
-use super::per_kind::{Kinds, is_kind_name, split_kind};
-use super::presets::PRESETS;
+use super::per_kind::{Kinds, is_kind_name};
 use crate::message::{
     Condition, Key, Kind, OpFrom, Order, Pattern, Reader, Schema, Selector, Unmatched, VersionFrom,
 };
@@ -239,109 +243,6 @@ impl ReadingFlags {
             charset: charset?,
             max_body: max_body?,
         }))
-    }
-
-    /// Flags that would do nothing, where the user counts on them.
-    fn check_combinations(&self, kinds: &[Kind], mistakes: &mut Mistakes) {
-        let given_for = |texts: &[String], kind: &Kind| {
-            let mut kinds = texts.iter().map(|text| split_kind(text).0);
-            kinds.any(|it| it.is_none_or(|it| it == kind.name))
-        };
-        let own = |texts: &[String], kind: &Kind| {
-            texts.iter().any(|it| split_kind(it).0 == Some(&kind.name))
-        };
-        for kind in kinds {
-            let name = &kind.name;
-            let strict = kind.order == Some(Order::Strict);
-            if strict
-                && !given_for(&self.version_from, kind)
-                && (own(&self.order, kind) || self.version_from.is_empty())
-            {
-                mistakes.add(
-                    "--order",
-                    format!("strict needs a version; add --version-from {name}=SEL"),
-                );
-            }
-            if kind.together
-                && own(&self.batch, kind)
-                && !self.items.is_empty()
-                && !given_for(&self.items, kind)
-            {
-                mistakes.add(
-                    "--batch",
-                    format!("{name} has no batches; add --items {name}=SEL"),
-                );
-            }
-            for (n, (child, _)) in kind.children.iter().enumerate() {
-                if kind.children[..n].iter().any(|(it, _)| it == child) {
-                    mistakes.add(
-                        "--children",
-                        format!("{name} has two lists of {child}; keep one"),
-                    );
-                }
-            }
-        }
-        let needs_items = [
-            ("--batch", &self.batch),
-            ("--items-beside", &self.items_beside),
-        ];
-        for (flag, texts) in needs_items {
-            if self.items.is_empty() && texts.iter().any(|it| split_kind(it).1 != "each") {
-                mistakes.add(flag, "there are no batches; add --items SEL");
-            }
-        }
-        if !self.kind.is_empty() || self.preset.is_some() {
-            return;
-        }
-        let needs_kind = [
-            ("--kind-from", self.kind_from.as_slice()),
-            ("--id-from", &self.id_from),
-            ("--version-from", &self.version_from),
-            ("--order", &self.order),
-            ("--op-from", &self.op_from),
-            ("--delete-when", &self.delete_when),
-        ];
-        for (flag, texts) in needs_kind {
-            if texts.iter().any(|text| split_kind(text).0.is_none()) {
-                mistakes.add(flag, "without a kind every message is a plain event; add --kind NAME, or --kind 'NAME=*' for all messages");
-            }
-        }
-    }
-
-    /// Gives the flags that it added. Conditions and root values add to the user's.
-    fn apply_preset(&mut self) -> Result<Vec<(&'static str, &'static str)>, String> {
-        let Some(name) = &self.preset else {
-            return Ok(Vec::new());
-        };
-        fn set(slot: &mut Option<String>, value: &str) -> bool {
-            let free = slot.is_none();
-            slot.get_or_insert_with(|| value.into());
-            free
-        }
-        fn add_unless(texts: &mut Vec<String>, value: &str, overrides: fn(&str) -> bool) -> bool {
-            let free = !texts.iter().any(|text| overrides(text));
-            texts.extend(free.then(|| value.into()));
-            free
-        }
-        let is_default = |text: &str| split_kind(text).0.is_none();
-        let mut added = choice(name, &PRESETS)?.to_vec();
-        added.retain(|&(flag, value)| match flag {
-            "--kind-from" => set(&mut self.kind_from, value),
-            "--record-from" => set(&mut self.record_from, value),
-            "--dedupe-key" => set(&mut self.dedupe_key, value),
-            "--id-from" => add_unless(&mut self.id_from, value, is_default),
-            "--version-from" => add_unless(&mut self.version_from, value, is_default),
-            "--order" => add_unless(&mut self.order, value, is_default),
-            "--op-from" => add_unless(&mut self.op_from, value, is_default),
-            "--payload" => add_unless(&mut self.payload, value, is_default),
-            "--items" => add_unless(&mut self.items, value, is_default),
-            "--items-beside" => add_unless(&mut self.items_beside, value, is_default),
-            "--delete-when" => add_unless(&mut self.delete_when, value, |it| it.trim() == "none"),
-            "--ignore-when" => add_unless(&mut self.ignore_when, value, |_| false),
-            "--root-value" => add_unless(&mut self.root_value, value, |_| false),
-            _ => unreachable!("a preset has {flag}"),
-        });
-        Ok(added)
     }
 }
 
