@@ -4,7 +4,7 @@
 use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use lapin::Channel;
@@ -19,6 +19,10 @@ use super::inbox::{Inbox, Queue};
 use super::link::{Link, refusal};
 use super::session::{DEADLINE, LOOK_AGAIN};
 use super::{Settings, topology};
+
+/// While a quorum queue is busy writing, the broker's channel keeps further acks to itself, and
+/// drops them if it is closed. Nothing tells when they have gone, so they are given this long.
+const LINGER: Duration = Duration::from_millis(250);
 
 pub(super) struct Consumer<'a> {
     link: &'a Link,
@@ -235,6 +239,11 @@ impl<'a> Consumer<'a> {
             queue.feed.requeue_the_rest();
             queue.flush();
         });
+        let sent = self.queue(|queue| queue.feed.last_sent());
+        if sent.is_some_and(|sent| sent.elapsed() < LINGER) {
+            topology::ready(channel, self.name).await?;
+            sleep(LINGER).await;
+        }
         channel.close(200, "stopped".into()).await
     }
 

@@ -48,6 +48,7 @@ pub(super) struct Feed {
     /// When the consumer last got a delivery or was given room for one.
     active: Instant,
     holding_since: Option<Instant>,
+    last_sent: Option<Instant>,
 }
 
 impl Feed {
@@ -60,6 +61,7 @@ impl Feed {
             replacing: false,
             active: now,
             holding_since: None,
+            last_sent: None,
         }
     }
 
@@ -119,7 +121,14 @@ impl Feed {
                 self.active = now;
             }
         }
+        if self.unsettled.decided().len() > 0 {
+            self.last_sent = Some(now);
+        }
         self.unsettled.flush(send);
+    }
+
+    pub(super) fn last_sent(&self) -> Option<Instant> {
+        self.last_sent
     }
 
     pub(super) fn step(&mut self, now: Instant) -> Step {
