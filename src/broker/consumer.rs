@@ -33,7 +33,7 @@ pub(super) struct Consumer<'a> {
     bell: Arc<Notify>,
     /// Yields no deliveries, only its end.
     subscription: Option<lapin::Consumer>,
-    /// Found out before the first cancel.
+    /// Found out before a cancel first leaves the queue without a consumer.
     auto_delete: Option<bool>,
 }
 
@@ -114,8 +114,7 @@ impl<'a> Consumer<'a> {
     /// `None` when the intake is closing.
     fn next_step(&self) -> Option<Step> {
         let mut state = self.inbox.lock();
-        let least = u16::from(self.auto_delete == Some(true));
-        let prefetch = (!state.is_closing()).then(|| state.prefetch().max(least))?;
+        let prefetch = (!state.is_closing()).then(|| state.prefetch().max(self.least()))?;
         let queue = &mut state.queues[self.index];
         queue.feed.want(prefetch);
         if !queue.feed.holds_back() {
@@ -169,7 +168,8 @@ impl<'a> Consumer<'a> {
 
     /// Whether it had to be found out just now, so that what was decided before is stale.
     async fn learn_auto_delete(&mut self) -> lapin::Result<bool> {
-        let needed = self.auto_delete.is_none() && self.queue(|queue| queue.feed.wanted()) == 0;
+        let leaves_none = |queue: &mut Queue| queue.feed.wanted() == 0 || !queue.feed.has_run_out();
+        let needed = self.auto_delete.is_none() && self.queue(leaves_none);
         if needed {
             let found = self.ask(topology::is_auto_delete(self.link, self.name));
             self.auto_delete = Some(found.await?);
@@ -177,30 +177,32 @@ impl<'a> Consumer<'a> {
         Ok(needed)
     }
 
-    /// The new consumer comes first: an auto-delete queue goes with its last one.
     async fn replace(&mut self, channel: &Channel) -> lapin::Result<()> {
         if self.learn_auto_delete().await? {
             return Ok(());
         }
-        let least = u16::from(self.auto_delete == Some(true));
         let next = self.queue(|queue| {
-            queue.feed.want(queue.feed.wanted().max(least));
+            queue.feed.want(queue.feed.wanted().max(self.least()));
             queue.feed.begin_replace(Instant::now())
         });
+        // The new consumer would overtake whatever a quorum queue takes back from the old one.
+        // But an auto-delete queue goes with its last consumer, so this may not be safe.
+        if self.auto_delete == Some(false) {
+            self.unsubscribe(channel).await?;
+        }
         let next = match next {
             Some((tag, prefetch)) => Some(self.ask(self.subscribe(channel, tag, prefetch)).await?),
             None => None,
         };
         self.unsubscribe(channel).await?;
         self.subscription = next;
-        self.queue(|queue| {
-            queue.feed.end_replace();
-            // With the window changed again, a nack must wait for that change too.
-            if !queue.feed.holds_back() {
-                queue.flush();
-            }
-        });
+        self.queue(|queue| queue.feed.end_replace());
         Ok(())
+    }
+
+    /// The smallest prefetch that is safe for the queue.
+    fn least(&self) -> u16 {
+        u16::from(self.auto_delete == Some(true))
     }
 
     async fn subscribe(
@@ -221,8 +223,8 @@ impl<'a> Consumer<'a> {
             .await
     }
 
-    async fn unsubscribe(&self, channel: &Channel) -> lapin::Result<()> {
-        let Some(subscription) = &self.subscription else {
+    async fn unsubscribe(&mut self, channel: &Channel) -> lapin::Result<()> {
+        let Some(subscription) = self.subscription.take() else {
             return Ok(());
         };
         let options = BasicCancelOptions::default();
@@ -230,15 +232,18 @@ impl<'a> Consumer<'a> {
         self.ask(cancelling).await
     }
 
-    /// From RabbitMQ 4.3 a nack does not count against the delivery limit, as a close does.
     async fn close(&mut self, channel: &Channel) -> lapin::Result<()> {
         // First, in case the deadline passes before the broker answers.
         self.queue(Queue::flush);
         self.unsubscribe(channel).await?;
-        self.queue(|queue| {
-            queue.feed.requeue_the_rest();
-            queue.flush();
-        });
+        // A close puts the rest back in place, and counts against their delivery limit. From 4.3
+        // a nack does only the first. Before, it counts too, and may put them last.
+        if self.link.version() >= Some((4, 3)) {
+            self.queue(|queue| {
+                queue.feed.requeue_the_rest();
+                queue.flush();
+            });
+        }
         let sent = self.queue(|queue| queue.feed.last_sent());
         if sent.is_some_and(|sent| sent.elapsed() < LINGER) {
             topology::ready(channel, self.name).await?;

@@ -44,6 +44,32 @@ pub(super) fn returned_key(content: Content) -> Option<Bytes> {
     short(input)
 }
 
+/// The major and minor version in the arguments of `connection.start`.
+pub(super) fn broker_version(arguments: &[u8]) -> Option<(u32, u32)> {
+    let mut input = Bytes::copy_from_slice(arguments.get(2..)?);
+    let properties = table(long(&mut input)?, 0);
+    let (_, Value::Text(text)) = properties.iter().find(|(name, _)| name == "version")? else {
+        return None;
+    };
+    let mut numbers = str::from_utf8(text).ok()?.split('.').map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
+/// The memory that headers take beyond their bytes.
+pub(super) fn footprint(table: &Vec<(Bytes, Value)>) -> usize {
+    fn within(value: &Value) -> usize {
+        match value {
+            Value::Table(table) => footprint(table),
+            Value::Array(values) => {
+                values.capacity() * size_of::<Value>() + values.iter().map(within).sum::<usize>()
+            }
+            _ => 0,
+        }
+    }
+    let nested: usize = table.iter().map(|(_, value)| within(value)).sum();
+    table.capacity() * size_of::<(Bytes, Value)>() + nested
+}
+
 fn read_properties(mut input: Bytes, envelope: &mut Envelope) -> Option<()> {
     let input = &mut input;
     let flags = input.try_get_u16().ok()?;
@@ -281,6 +307,14 @@ mod tests {
 
     fn encoded(envelope: &Envelope) -> Vec<u8> {
         encode(&envelope.properties, &envelope.headers).unwrap()
+    }
+
+    #[test]
+    fn the_version_is_read_from_the_greeting() {
+        let mut arguments = vec![0, 9];
+        let version = [("version".into(), Value::Text("4.10.1-rc.2".into()))];
+        put_table(&mut arguments, &version).unwrap();
+        assert_eq!(broker_version(&arguments), Some((4, 10)));
     }
 
     #[test]

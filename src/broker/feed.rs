@@ -4,7 +4,8 @@
 //! whatever is on its way to a consumer when it is cancelled: that counts against the delivery
 //! limit, and before RabbitMQ 4 puts the message last. Nothing is on its way to a consumer that
 //! has used up its prefetch. So while the window is wrong, settlements are held back, which lets
-//! a busy consumer run out. One that goes quiet instead is cancelled only if the window shrinks.
+//! a busy consumer run out. One that goes quiet instead cannot be cancelled without some risk, and
+//! is kept unless the relay must pause, or must leave more to other relays.
 
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,8 @@ struct Consumer {
 
 #[derive(Debug)]
 pub(super) struct Feed {
+    /// No other relay shares the queue.
+    alone: bool,
     consumer: Option<Consumer>,
     serial: u32,
     unsettled: Unsettled,
@@ -52,8 +55,9 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub(super) fn new(now: Instant) -> Self {
+    pub(super) fn new(alone: bool, now: Instant) -> Self {
         Self {
+            alone,
             consumer: None,
             serial: 0,
             unsettled: Unsettled::default(),
@@ -63,6 +67,11 @@ impl Feed {
             holding_since: None,
             last_sent: None,
         }
+    }
+
+    /// For a new channel.
+    pub(super) fn reset(&mut self, now: Instant) {
+        *self = Self::new(self.alone, now);
     }
 
     pub(super) fn want(&mut self, prefetch: u16) {
@@ -84,6 +93,12 @@ impl Feed {
     pub(super) fn holds_back(&self) -> bool {
         let wrong = |consumer: &Consumer| consumer.prefetch != self.wanted;
         self.replacing || self.consumer.as_ref().is_some_and(wrong)
+    }
+
+    /// Whether nothing can be on its way.
+    pub(super) fn has_run_out(&self) -> bool {
+        let spent = |consumer: &Consumer| consumer.used >= consumer.prefetch.into();
+        self.consumer.as_ref().is_none_or(spent)
     }
 
     pub(super) fn deliver(&mut self, number: u64, to: &[u8], tag: u64, size: usize, now: Instant) {
@@ -137,16 +152,16 @@ impl Feed {
             Some(consumer) if consumer.prefetch != self.wanted => consumer,
             _ => return Step::Wait(None),
         };
-        if consumer.used >= consumer.prefetch.into() {
+        if self.has_run_out() {
             return Step::Replace;
         }
-        let grows = self.wanted > consumer.prefetch;
-        if grows && self.unsettled.decided().len() == 0 {
+        let can_wait = self.wanted > consumer.prefetch || (self.alone && self.wanted > 0);
+        if can_wait && self.unsettled.decided().len() == 0 {
             return Step::Wait(None);
         }
         let deadline = *self.holding_since.get_or_insert(now) + PATIENCE;
         let next = deadline.min(self.active + QUIET);
-        match grows {
+        match can_wait {
             _ if now < next => Step::Wait(Some(next)),
             true => Step::Release,
             false if now >= deadline => Step::Replace,
@@ -191,7 +206,7 @@ mod tests {
 
     /// A consumer with a prefetch of 3 and two deliveries, the first of them acked.
     fn feed_that_wants(prefetch: u16, now: Instant) -> Feed {
-        let mut feed = Feed::new(now);
+        let mut feed = Feed::new(false, now);
         feed.want(3);
         assert_eq!(feed.step(now), Step::Replace);
         feed.begin_replace(now);
@@ -223,6 +238,15 @@ mod tests {
         assert_eq!(feed.step(now + QUIET), Step::Release);
         feed.flush(now + QUIET, |_| ());
         assert_eq!(feed.step(now + PATIENCE), Step::Wait(None));
+    }
+
+    #[test]
+    fn a_quiet_consumer_is_shrunk_only_for_other_relays() {
+        let now = Instant::now();
+        let mut feed = feed_that_wants(1, now);
+        assert_eq!(feed.step(now + QUIET), Step::Look);
+        feed.alone = true;
+        assert_eq!(feed.step(now + QUIET), Step::Release);
     }
 
     #[test]

@@ -13,6 +13,7 @@ const BEAT: u8 = 8;
 const END: u8 = 0xCE;
 pub(super) const HEARTBEAT: [u8; 8] = [BEAT, 0, 0, 0, 0, 0, 0, END];
 
+const CONNECTION_START: [u8; 4] = [0, 10, 0, 10];
 const BASIC_RETURN: [u8; 4] = [0, 60, 0, 50];
 const BASIC_DELIVER: [u8; 4] = [0, 60, 0, 60];
 
@@ -55,6 +56,12 @@ impl<'a> Frame<'a> {
             })),
             Some(_) => Err(not_amqp()),
         }
+    }
+
+    /// The arguments of the broker's `connection.start`, if this is it.
+    pub(super) fn greeting(self) -> Option<&'a [u8]> {
+        let arguments = self.payload.strip_prefix(&CONNECTION_START);
+        arguments.filter(|_| self.kind == METHOD)
     }
 
     /// Appends this frame as the broker must get it: with what [`wrap`] hid as the properties.

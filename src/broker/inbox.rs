@@ -16,7 +16,7 @@ use super::feed::Feed;
 use super::frames::Content;
 use super::link::Recipient;
 use super::unsettled::{Settlement, Verdict};
-use super::{Delivery, Event, Tag, content};
+use super::{Delivery, Event, Settings, Tag, content};
 use crate::message::{Envelope, Value};
 
 /// The socket is not read while unsettled deliveries take this many bytes.
@@ -54,17 +54,17 @@ pub(super) struct Queue {
 }
 
 impl Inbox {
-    pub(super) fn new(queues: &[String]) -> Self {
+    pub(super) fn new(settings: &Settings) -> Self {
         let queue = |name: &String| Queue {
             name: name.clone().into(),
-            feed: Feed::new(Instant::now()),
+            feed: Feed::new(settings.alone, Instant::now()),
             channel: None,
             bell: Arc::default(),
             obstacle: None,
         };
         let obstacle = Some("connecting to the broker".to_owned());
         Self(Mutex::new(State {
-            queues: queues.iter().map(queue).collect(),
+            queues: settings.queues.iter().map(queue).collect(),
             events: [Event::Obstacle(obstacle.clone())].into(),
             event_waker: None,
             reader_waker: None,
@@ -120,9 +120,9 @@ impl State {
             let channel = queue.channel.as_ref();
             channel.is_some_and(|channel| channel.id() == content.channel)
         })?;
-        // Parsed headers take several times the room of their encoding.
-        let size = content.body.len() + content.properties.len() * 8;
+        let encoded = content.body.len() + content.properties.len();
         let (deliver, mut envelope) = content::delivery(content)?;
+        let size = encoded + content::footprint(&envelope.headers);
         envelope.queue = queue.name.clone();
         self.delivered += 1;
         let number = self.delivered * count + index;
@@ -240,7 +240,7 @@ impl State {
         match (&obstacle, former) {
             (_, Some(former)) if former == obstacle => return,
             (Some(obstacle), _) => tracing::warn!("{obstacle}"),
-            (None, _) => tracing::info!(queue = ?queue.name(), "the queue is there"),
+            (None, _) => tracing::info!(queue = ?queue.name(), "found the queue"),
         }
         let all = self.queues.iter().map(|queue| queue.obstacle.clone());
         if let Some(all) = all.collect::<Option<Vec<_>>>() {
@@ -272,7 +272,7 @@ impl Queue {
 
     pub(super) fn forget_channel(&mut self) {
         self.channel = None;
-        self.feed = Feed::new(Instant::now());
+        self.feed.reset(Instant::now());
     }
 }
 

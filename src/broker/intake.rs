@@ -23,7 +23,7 @@ pub struct Intake {
 impl Intake {
     /// Connects at once, but consumes nothing before [`Intake::set_window`].
     pub fn start(settings: Settings) -> Self {
-        let inbox = Arc::new(Inbox::new(&settings.queues));
+        let inbox = Arc::new(Inbox::new(&settings));
         let closing = CancellationToken::new();
         let task = tokio::spawn(session::run(settings, inbox.clone(), closing.clone()));
         Self {
@@ -41,6 +41,7 @@ impl Intake {
     ///
     /// What the former window had room for may still arrive, and a new consumer's prefetch does
     /// not count it. An auto-delete queue keeps a prefetch of 1, as a cancel would delete it.
+    /// Where the relay is alone, any change but a pause waits until the former window is used up.
     pub fn set_window(&mut self, prefetch: u16) {
         self.inbox.lock().set_window(prefetch);
     }
@@ -50,7 +51,7 @@ impl Intake {
         self.inbox.lock().settle(tags, Verdict::Ack);
     }
 
-    /// Returns `tags` to their queue, after any shrinking of the window that was asked for before.
+    /// Returns `tags` to their queue, after a pause that was asked for before.
     pub fn nack(&mut self, tags: &[Tag]) {
         self.inbox.lock().settle(tags, Verdict::Requeue);
     }

@@ -24,7 +24,7 @@ use tokio_util::compat::TokioAsyncReadCompatExt;
 
 use super::cluster::{Address, Cluster, Socket};
 use super::frames::{self, Assembler, Content, Frame, Sorted};
-use super::reactor;
+use super::{content, reactor};
 
 const BUFFER: usize = 64 << 10;
 /// How often lapin is told that the broker is there, while it gets no frames of its own.
@@ -51,8 +51,15 @@ pub(super) enum Role {
 pub(super) struct Link {
     pub(super) connection: Connection,
     pub(super) address: Address,
-    socket_fault: Arc<OnceLock<String>>,
+    seen: Arc<Seen>,
     _pumps: JoinSet<()>,
+}
+
+/// What the socket's reader finds out, and lapin does not tell.
+#[derive(Default)]
+struct Seen {
+    version: OnceLock<Option<(u32, u32)>>,
+    fault: OnceLock<String>,
 }
 
 impl Link {
@@ -83,14 +90,14 @@ impl Link {
     ) -> Result<Self, String> {
         let socket = address.dial(cluster).await;
         let (reader, writer) = tokio::io::split(socket.map_err(|error| error.to_string())?);
-        let socket_fault = Arc::new(OnceLock::new());
+        let seen = Arc::<Seen>::default();
         let mut pumps = JoinSet::new();
 
         let (mut to_lapin, lapin_reader) = tokio::io::duplex(BUFFER);
-        let fault = socket_fault.clone();
+        let notes = seen.clone();
         pumps.spawn(async move {
-            if let Err(error) = pump_in(reader, &mut to_lapin, &*recipient).await {
-                fault.get_or_init(|| error.to_string());
+            if let Err(error) = pump_in(reader, &mut to_lapin, &*recipient, &notes).await {
+                notes.fault.get_or_init(|| error.to_string());
             }
         });
         let stream: Box<dyn Socket> = match role {
@@ -118,10 +125,10 @@ impl Link {
             Ok(connection) => Ok(Self {
                 connection,
                 address: address.clone(),
-                socket_fault,
+                seen,
                 _pumps: pumps,
             }),
-            Err(error) => Err(cause(&error, socket_fault.get())),
+            Err(error) => Err(cause(&error, seen.fault.get())),
         }
     }
 
@@ -129,9 +136,14 @@ impl Link {
         self.connection.status().connected()
     }
 
+    /// The broker's major and minor version.
+    pub(super) fn version(&self) -> Option<(u32, u32)> {
+        *self.seen.version.get()?
+    }
+
     /// `error` in words for an operator.
     pub(super) fn cause(&self, error: &lapin::Error) -> String {
-        cause(error, self.socket_fault.get())
+        cause(error, self.seen.fault.get())
     }
 
     /// Waits for the connection to end, and says why it did.
@@ -177,6 +189,7 @@ async fn pump_in(
     mut socket: impl AsyncRead + Unpin,
     lapin: &mut DuplexStream,
     recipient: &impl Recipient,
+    seen: &Seen,
 ) -> io::Result<()> {
     let mut input = BytesMut::new();
     let mut assembler = Assembler::default();
@@ -194,6 +207,10 @@ async fn pump_in(
         while let Some(frame) = Frame::first(&input)? {
             match assembler.sort(frame)? {
                 Sorted::Control => {
+                    if let Some(greeting) = frame.greeting() {
+                        seen.version
+                            .get_or_init(|| content::broker_version(greeting));
+                    }
                     lapin.write_all(frame.whole).await?;
                     last_pulse = Instant::now();
                 }

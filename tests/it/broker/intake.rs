@@ -216,3 +216,17 @@ async fn the_next_address_is_tried_and_no_password_is_told() {
     queue.publish_all(numbered(0..1)).await;
     assert!(matches!(tap.event().await, Event::Delivery(_)));
 }
+
+#[tokio::test]
+async fn a_close_leaves_the_rest_in_order() {
+    // On RabbitMQ 3, a nack would put them last in the quorum queue.
+    for queue in [Queue::classic().await, Queue::quorum().await] {
+        queue.publish_all(numbered(0..20)).await;
+        let mut tap = Tap::on(&queue, 10);
+        tap.deliveries(10).await;
+        tap.intake.close().await;
+        queue.wait_for_depth(20).await;
+        let again = Tap::on(&queue, 20).deliveries(20).await;
+        assert_eq!(numbers(&again), Vec::from_iter(0..20));
+    }
+}

@@ -169,3 +169,20 @@ async fn large_bodies_are_read_only_as_others_are_settled() {
         assert!(delivery.envelope.body == large(number).body && !delivery.redelivered);
     }
 }
+
+#[tokio::test]
+async fn pausing_between_bursts_loses_and_repeats_nothing() {
+    let queue = Queue::quorum().await;
+    let mut tap = Tap::on(&queue, 4);
+    let publishing = async {
+        for first in (0..250).step_by(5) {
+            queue.publish_all(numbered(first..first + 5)).await;
+            // Around the time after which a consumer counts as quiet.
+            tokio::time::sleep(Duration::from_millis(u64::from(first) % 90)).await;
+        }
+    };
+    let ((), taken) = tokio::join!(publishing, churn(&mut tap, 250, &[0, 0, 1, 16]));
+    let mut taken = numbers(&taken);
+    taken.sort_unstable();
+    assert_eq!(taken, Vec::from_iter(0..250));
+}
