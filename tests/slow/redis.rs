@@ -6,7 +6,9 @@ use kinrelay::message::Key;
 
 use crate::support::*;
 
-const PASSWORDS: &str = "requirepass secret\nmasterauth secret\n";
+/// The relay's user has only the commands that the manual lists.
+const PASSWORDS: &str = "requirepass secret\nmasterauth secret\n\
+    user relay on >other ~kinrelay:* +eval +evalsha +set +mget +del +pexpire +role +ping +cluster|slots\n";
 
 async fn command<T: FromRedisValue>(server: &Server, line: &str) -> T {
     let url = format!("redis://:secret@127.0.0.1:{}", server.port());
@@ -39,7 +41,7 @@ async fn locks_follow_a_sentinel_to_the_new_master() {
 
     let dead = Port::reserve();
     let flags = format!(
-        "--redis redis+sentinel://:secret@{},127.0.0.1:{}/main?sentinel_password=secret \
+        "--redis redis+sentinel://relay:other@{},127.0.0.1:{}/main?sentinel_password=secret \
          --lock-ttl 10m",
         dead.address(),
         sentinel.port()
@@ -79,7 +81,7 @@ async fn a_cluster_grants_in_the_order_asked_across_its_nodes() {
 
     let (first, second) = (nodes[0].port(), nodes[1].port());
     let flags = format!(
-        "--redis redis+cluster://:secret@127.0.0.1:{first},127.0.0.1:{second} --lock-ttl 10m"
+        "--redis redis+cluster://relay:other@127.0.0.1:{first},127.0.0.1:{second} --lock-ttl 10m"
     );
     let [mut one, mut two] = [(); 2].map(|()| locks("shop", &flags));
     let all = skus(0..3000);
