@@ -1,0 +1,214 @@
+//! A change arrives: is it a copy, where does it go in the line, and what does it supersede?
+
+use std::cmp::Ordering;
+
+use super::{Context, Entity, Outcome};
+use crate::message::{Op, Origin};
+use crate::rules::line::is_copy;
+use crate::rules::verdict::may_have_restarted;
+use crate::rules::{Entry, Reason, Replay, Time};
+
+impl Entity {
+    /// Admits the first of [`Entity::deferred`].
+    pub fn admit_deferred(&mut self, has_receipt: bool, cx: &Context) {
+        if let Some(entry) = self.deferred.pop_front() {
+            self.admit(entry, has_receipt, cx);
+        }
+    }
+
+    /// `has_receipt` says whether there is one for [`Entry::receipt`].
+    pub fn admit(&mut self, entry: Box<Entry>, has_receipt: bool, cx: &Context) {
+        // An operator's replay and a master's list are never mere copies.
+        let listed = matches!(entry.facts.origin, Origin::Listed { .. });
+        if entry.replay == Replay::No && !listed {
+            if has_receipt || self.line.has_copy_of(&entry) {
+                self.write
+                    .outcomes
+                    .push((Outcome::Skipped, Reason::Duplicate));
+                return self.retire(entry, None);
+            }
+            if let Some(index) = self.dead.iter().position(|dead| is_copy(&entry, dead)) {
+                if self.is_overtaken(&self.dead[index]) {
+                    return self.skip(entry, Reason::Conflict, cx.now);
+                }
+                if let Some(dead) = self.dead.remove(index) {
+                    self.retire(dead, None);
+                    self.shuffled = true;
+                }
+            }
+        }
+        match entry.facts.origin {
+            _ if entry.replay != Replay::No => self.enter(entry, cx.now),
+            Origin::Ignored(_) => self.skip(entry, Reason::Ignored, cx.now),
+            Origin::Unreadable(_) => self.bury(entry, Reason::Unreadable, cx.now),
+            _ => match self.applied_above(&entry).map(|higher| higher.facts.op) {
+                Some(op) => self.supersede(entry, op, cx.now),
+                None => self.enter(entry, cx.now),
+            },
+        }
+    }
+
+    /// Whether a change later than `entry` has been accepted, is waiting or is dead.
+    pub(super) fn is_overtaken(&self, entry: &Entry) -> bool {
+        let version = self.ledger.version.as_ref();
+        // A strict change holds back those that follow it, so they have not passed it.
+        let mut others = self
+            .held()
+            .filter(|other| other.id != entry.id && !entry.is_strict());
+        entry.precedes(version, self.ledger.arrived)
+            || others.any(|other| entry.precedes(other.facts.version.as_ref(), other.id.arrived))
+    }
+
+    /// A higher version than `entry`'s that the service may have, though it never said so.
+    fn applied_above(&self, entry: &Entry) -> Option<&Entry> {
+        let mut tried = self
+            .line
+            .front()
+            .into_iter()
+            .chain(self.dead.iter().map(Box::as_ref));
+        tried.find(|other| {
+            other.tries.maybe_applied
+                && entry.compare(other.facts.version.as_ref()) == Some(Ordering::Less)
+        })
+    }
+
+    fn enter(&mut self, entry: Box<Entry>, now: Time) {
+        let (op, strict) = (entry.facts.op, entry.is_strict());
+        let state = self.line.front().map(|front| front.hold.state);
+        let index = self.line.insert(entry);
+        // An entry that is alone can be sent as it is. With others, all their places are stored.
+        if let Some(state) = state {
+            self.shuffled = true;
+            if let Some(behind) = self.line.get_mut(index.max(1)) {
+                behind.hold = behind.behind(state);
+                behind.touch();
+            }
+            if let Some(front) = self
+                .line
+                .get_mut(0)
+                .filter(|front| front.hold.reason == Reason::Deferred)
+            {
+                front.touch();
+            }
+        }
+        if strict {
+            return;
+        }
+        // Any delete in the line has superseded what it could, so it is at most one from the front.
+        let is_delete = |at: &usize| {
+            self.line
+                .get(*at)
+                .is_some_and(|entry| entry.facts.op == Op::Delete)
+        };
+        let delete = if op == Op::Delete {
+            Some(index)
+        } else {
+            Some(index + 1).filter(is_delete)
+        };
+        if let Some(delete) = delete {
+            self.supersede_before(delete, now);
+        }
+        self.hurry_front(index, now);
+    }
+
+    /// A retry with a higher version behind it is tried at once, unless the service asked for rest.
+    fn hurry_front(&mut self, newcomer: usize, now: Time) {
+        let outranked = self
+            .line
+            .get(newcomer)
+            .is_some_and(|entry| self.outranks_front(entry));
+        if let Some(front) = self.line.get_mut(0).filter(|_| outranked)
+            && matches!(
+                front.tries.failure,
+                Some((Reason::Failed | Reason::Unanswered, _))
+            )
+            && front.tries.not_before > now
+        {
+            front.tries.not_before = now;
+            self.make_ready(now);
+        }
+    }
+
+    /// Whether `later` is known to be a newer state than the front.
+    pub(super) fn outranks_front(&self, later: &Entry) -> bool {
+        self.line
+            .front()
+            .is_some_and(|front| match &front.facts.origin {
+                Origin::Listed { .. } => {
+                    later.id != front.id && later.facts.origin == front.facts.origin
+                }
+                _ => {
+                    !front.is_strict()
+                        && front.compare(later.facts.version.as_ref()) == Some(Ordering::Less)
+                }
+            })
+    }
+
+    /// Skips what comes before the entry at `index`, which stands in for it.
+    pub(super) fn supersede_before(&mut self, index: usize, now: Time) {
+        let Some(heir) = self.line.get(index) else {
+            return;
+        };
+        let (op, origin) = (heir.facts.op, heir.facts.origin.clone());
+        let tie = heir
+            .facts
+            .version
+            .clone()
+            .filter(|_| heir.has_counter() && op != Op::Delete);
+        let dropped = op == Op::Delete && matches!(origin, Origin::Listed { .. });
+        let (mut kept, mut create_lost) = (0, false);
+        for _ in 0..index {
+            // A child may have moved, and then only its old master has dropped it.
+            let foreign = |entry: &Entry| dropped && entry.facts.origin != origin;
+            if self
+                .line
+                .get(kept)
+                .is_some_and(|entry| entry.tries.unanswered || foreign(entry))
+            {
+                kept += 1;
+            } else if let Some(entry) = self.take(kept, now) {
+                create_lost |=
+                    entry.op() == Op::Create && entry.facts.origin != Origin::Placeholder;
+                match entry.compare(tie.as_ref()) {
+                    Some(Ordering::Equal) => self.skip(entry, Reason::Conflict, now),
+                    _ => self.supersede(entry, op, now),
+                }
+            }
+        }
+        self.inherit(kept, create_lost);
+    }
+
+    /// Skips a failing front in favour of what is behind it.
+    pub(super) fn give_way(&mut self, now: Time) {
+        if let Some(entry) = self.take(0, now) {
+            self.inherit(0, entry.op() == Op::Create);
+            self.skip(entry, Reason::Stale, now);
+        }
+    }
+
+    /// The entry at `index` is stored in the write that drops those it stands in for.
+    fn inherit(&mut self, index: usize, create_lost: bool) {
+        self.shuffled = true;
+        if let Some(heir) = self
+            .line
+            .get_mut(index)
+            .filter(|heir| create_lost && heir.facts.op == Op::Update)
+        {
+            heir.as_create = true;
+            heir.touch();
+        }
+    }
+
+    fn supersede(&mut self, entry: Box<Entry>, by: Op, now: Time) {
+        let doubtful = by == Op::Delete && may_have_restarted(&entry, self.ledger.first);
+        self.skip(
+            entry,
+            if doubtful {
+                Reason::Conflict
+            } else {
+                Reason::Stale
+            },
+            now,
+        );
+    }
+}

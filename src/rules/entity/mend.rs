@@ -1,0 +1,179 @@
+//! What operators and lookups do to an entity. Each leaves the sending to a relay.
+
+use super::{Entity, Row};
+use crate::message::{Message, Op, Origin};
+use crate::rules::{
+    Entry, EntryId, Hold, Ledger, Reason, Replay, Standing, State, Time, Tries, Version,
+};
+
+/// Sending the change would overwrite a newer state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Overtaken;
+
+impl Entity {
+    /// Records that the service has the entity, unless the ledger knows better. Says whether it did.
+    pub fn assume(&mut self, version: Option<Version>, now: Time) -> bool {
+        let raised = match (&version, &self.ledger.version) {
+            (Some(new), Some(old)) => new.compare(old).is_some_and(|order| order.is_gt()),
+            (new, _) => new.is_some(),
+        };
+        let news = match self.ledger.standing {
+            Standing::Unknown => true,
+            Standing::Assumed => raised,
+            Standing::Placeholder | Standing::Live | Standing::Deleted => false,
+        };
+        if news {
+            self.ledger.standing = Standing::Assumed;
+            self.ledger.updated = self.ledger.updated.max(now);
+            if raised {
+                self.ledger.version = version;
+            }
+            self.revised = true;
+            if self
+                .front()
+                .is_some_and(|front| front.hold.reason == Reason::Gap)
+            {
+                self.wake_front(now);
+            }
+        }
+        news
+    }
+
+    /// Clears the ledger row and the receipts, so that the next change counts as the first.
+    pub fn forget(&mut self, now: Time) {
+        // The revision guards against lost races and the count keeps idempotency keys apart.
+        let Ledger {
+            revision,
+            accepted,
+            updated,
+            ..
+        } = self.ledger;
+        self.ledger = Ledger {
+            revision,
+            accepted,
+            updated,
+            ..Ledger::default()
+        };
+        self.revised = true;
+        self.write.forget = true;
+        self.wake_front(now);
+    }
+
+    /// Lets an orphan past its missing parents or its gap. Says whether it is still an orphan's id.
+    pub fn release(&mut self, id: EntryId, now: Time) -> bool {
+        let orphan = self
+            .line
+            .iter_mut()
+            .find(|entry| entry.id == id && entry.parked);
+        let Some(entry) = orphan else { return false };
+        entry.released = true;
+        entry.touch();
+        self.shuffled = true;
+        self.wake_front(now);
+        true
+    }
+
+    /// Drops a stored entry in any state. Says whether it was still there, as far as the rules know.
+    pub fn discard(&mut self, entry: &Entry, now: Time) -> bool {
+        let found = match entry.hold.state {
+            State::Dead => take_by_id(&mut self.dead, entry.id),
+            State::Orphan | State::Retry => {
+                let index = self.line.iter().position(|other| other.id == entry.id);
+                let judged = index.and_then(|index| self.take(index, now));
+                judged.or_else(|| take_by_id(&mut self.deferred, entry.id))
+            }
+            State::Skipped | State::Delivered => {
+                self.write.rows.push(Row::Delete(Box::new(entry.clone())));
+                return true;
+            }
+        };
+        found.map(|entry| self.retire(entry, None)).is_some()
+    }
+
+    /// Whether replaying a dead, skipped or delivered `entry` last would leave an older state.
+    pub fn would_overwrite(&self, entry: &Entry) -> bool {
+        let undeletes =
+            self.ledger.standing == Standing::Deleted && entry.hold.reason == Reason::Deleted;
+        let superseded = entry.hold.reason == Reason::Stale;
+        match (&entry.facts.origin, entry.hold.state) {
+            // Read again, it is judged like a new message.
+            (Origin::Ignored(_) | Origin::Unreadable(_), _) => false,
+            (_, State::Delivered) => ![0, entry.since].contains(&self.ledger.arrived),
+            _ => undeletes || superseded || self.is_overtaken(entry),
+        }
+    }
+
+    /// Queues a dead or skipped `entry` again. Says whether it was still there.
+    pub fn replay(&mut self, entry: &Entry, force: bool, now: Time) -> Result<bool, Overtaken> {
+        let overtaken = self.would_overwrite(entry);
+        if overtaken && !force {
+            return Err(Overtaken);
+        }
+        let dead = entry.hold.state == State::Dead;
+        if dead && take_by_id(&mut self.dead, entry.id).is_none() {
+            return Ok(false);
+        }
+        let replay = match entry.facts.origin {
+            Origin::Ignored(_) | Origin::Unreadable(_) => Replay::Reread,
+            // Judged again, it cannot undo what has come since this look.
+            _ if dead && !force => entry.replay,
+            _ => Replay::Overrule,
+        };
+        self.revised = true;
+        self.write
+            .rows
+            .push(Row::Update(queued(entry, replay, now)));
+        Ok(true)
+    }
+
+    /// Queues a copy of a delivered `entry` as `id`. Until it is accepted the entity counts as
+    /// missing, so that its children wait for it.
+    pub fn redeliver(&mut self, entry: &Entry, message: Message, id: EntryId) {
+        let mut copy = Entry::new(id, entry.facts.clone(), message);
+        (copy.replay, copy.batch, copy.tries.turn) =
+            (Replay::Journal, entry.batch, entry.tries.turn);
+        if copy.facts.op != Op::Delete {
+            if let Origin::Listed { master } = &copy.facts.origin {
+                copy.facts.parents.push(master.clone());
+            }
+            if self.ledger.standing.is_present() {
+                self.ledger.standing = Standing::Unknown;
+            }
+        }
+        self.revised = true;
+        self.write
+            .rows
+            .push(Row::Insert(self.key().clone(), Box::new(copy)));
+    }
+
+    fn wake_front(&mut self, now: Time) {
+        if let Some(front) = self
+            .line
+            .get_mut(0)
+            .filter(|front| front.hold.state == State::Orphan)
+        {
+            front.set(Hold::new(State::Retry, Reason::Ready, now));
+        }
+    }
+}
+
+fn queued(entry: &Entry, replay: Replay, now: Time) -> Box<Entry> {
+    Box::new(Entry {
+        hold: Hold::new(State::Retry, Reason::Deferred, now),
+        since: now,
+        stretch: None,
+        tries: Tries {
+            turn: entry.tries.turn,
+            ..Tries::default()
+        },
+        replay,
+        ..entry.clone()
+    })
+}
+
+fn take_by_id(
+    entries: &mut std::collections::VecDeque<Box<Entry>>,
+    id: EntryId,
+) -> Option<Box<Entry>> {
+    entries.remove(entries.iter().position(|entry| entry.id == id)?)
+}

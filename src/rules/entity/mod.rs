@@ -1,0 +1,349 @@
+//! One entity's ledger row and waiting changes, and every way in which they move.
+//!
+//! A change is [admitted](Entity::admit) to the line, is judged when [next](Entity::next) finds it at
+//! the front, and leaves when it is skipped or [answered](Entity::answered). All of that is noted,
+//! and [`Entity::save`] hands it over as one write, which holds only if the revision is unchanged.
+//!
+//! After every write, the front of the line is due at some time or awaits something that the store
+//! indexes. That is why nothing is stranded.
+
+mod admit;
+mod family;
+mod mend;
+mod next;
+mod settle;
+
+use std::collections::VecDeque;
+use std::mem;
+use std::time::Duration;
+
+pub use mend::Overtaken;
+pub use next::{Next, Surroundings};
+pub use settle::Settlement;
+
+use super::entry::Saved;
+use super::line::Line;
+use super::{Entry, EntryId, Hold, Ids, Ledger, Reason, Replay, State, Time, micros};
+use crate::message::{Change, Digest, Key, Message, Op, Origin};
+
+pub const DEFAULT_MAX_ATTEMPTS: u32 = 140;
+
+/// The lane that made an entry ready goes on to send it. It falls due in case that lane dies.
+const HANDOVER: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub retry_delay: Duration,
+    pub max_attempts: u32,
+    pub orphan_timeout: Option<Duration>,
+    /// Whether delivered messages are kept.
+    pub journal: bool,
+}
+
+/// Makes the changes that no delivery holds.
+pub trait Author {
+    fn removal(&self, child: &Key, master: &Key, message: &Message) -> Change;
+    fn reread(&self, message: &Message) -> Vec<Change>;
+}
+
+/// What the rules are given in place of a clock and a configuration.
+pub struct Context<'a> {
+    pub now: Time,
+    pub policy: &'a Policy,
+    pub ids: &'a mut Ids,
+    pub author: &'a dyn Author,
+}
+
+/// What happened to a change, for logs and metrics.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    Accepted,
+    Skipped,
+    Parked,
+    /// An orphan has been accepted, which is also counted as that.
+    Released,
+    Retried,
+    Dead,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Outcome::Accepted => "accepted",
+            Outcome::Skipped => "skipped",
+            Outcome::Parked => "parked",
+            Outcome::Released => "released",
+            Outcome::Retried => "retried",
+            Outcome::Dead => "dead",
+        }
+    }
+}
+
+/// A stored row to make, change or drop.
+#[derive(Debug, Clone)]
+pub enum Row {
+    /// The entry has its message. It may be of another entity than the write.
+    Insert(Key, Box<Entry>),
+    Update(Box<Entry>),
+    Delete(Box<Entry>),
+}
+
+/// All or nothing.
+#[derive(Debug, Clone)]
+pub struct Write {
+    pub key: Key,
+    /// The write holds only if the stored revision is the one before this row's.
+    pub ledger: Option<Ledger>,
+    pub rows: Vec<Row>,
+    pub receipts: Vec<Digest>,
+    /// Drop the entity's receipts.
+    pub forget: bool,
+    /// Not stored, but true only once the rest is.
+    pub outcomes: Vec<(Outcome, Reason)>,
+}
+
+impl Write {
+    fn new(key: Key) -> Self {
+        Self {
+            key,
+            ledger: None,
+            rows: Vec::new(),
+            receipts: Vec::new(),
+            forget: false,
+            outcomes: Vec::new(),
+        }
+    }
+
+    /// Stores entries unjudged, to be admitted once they are due. That needs no lock and no revision.
+    pub fn deferring(key: &Key, entries: impl IntoIterator<Item = Entry>, due: Time) -> Self {
+        let mut write = Self::new(key.clone());
+        for mut entry in entries {
+            entry.hold.at = due;
+            write.rows.push(Row::Insert(key.clone(), Box::new(entry)));
+        }
+        write
+    }
+
+    /// Whether the store has nothing to do for it.
+    pub fn is_empty(&self) -> bool {
+        self.ledger.is_none() && self.rows.is_empty() && self.receipts.is_empty()
+    }
+
+    /// The entries as they will be stored.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.rows.iter().filter_map(|row| match row {
+            Row::Insert(_, entry) | Row::Update(entry) => Some(&**entry),
+            Row::Delete(_) => None,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Entity {
+    ledger: Ledger,
+    /// Stored but not yet admitted, by arrival.
+    deferred: VecDeque<Box<Entry>>,
+    line: Line,
+    dead: VecDeque<Box<Entry>>,
+    write: Write,
+    /// The next write needs a new revision.
+    revised: bool,
+    /// Entries behind the front may be unsaved.
+    shuffled: bool,
+}
+
+impl Entity {
+    /// From the entity's ledger row and its held entries, in any order.
+    pub fn new(key: Key, ledger: Ledger, mut held: Vec<Entry>) -> Self {
+        let mut entity = Self {
+            ledger,
+            deferred: VecDeque::new(),
+            line: Line::default(),
+            dead: VecDeque::new(),
+            write: Write::new(key),
+            revised: false,
+            shuffled: false,
+        };
+        held.sort_unstable_by_key(|entry| entry.id);
+        for entry in held.into_iter().map(Box::new) {
+            match (entry.hold.state, entry.stretch) {
+                (State::Dead, _) => entity.dead.push_back(entry),
+                (_, None) => entity.deferred.push_back(entry),
+                (_, Some(_)) => _ = entity.line.insert(entry),
+            }
+        }
+        entity
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.write.key
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub fn front(&self) -> Option<&Entry> {
+        self.line.front()
+    }
+
+    /// The stored entries that have yet to be admitted, by arrival.
+    pub fn deferred(&self) -> impl Iterator<Item = &Entry> {
+        self.deferred.iter().map(Box::as_ref)
+    }
+
+    /// Whether it has held changes, dead ones aside, among which a new one must take its place.
+    pub fn has_backlog(&self) -> bool {
+        !self.deferred.is_empty()
+            || self.line.len() > 1
+            || self.front().is_some_and(Entry::is_stored)
+    }
+
+    /// The line from its front, then the deferred, then the dead.
+    pub fn held(&self) -> impl Iterator<Item = &Entry> {
+        self.line
+            .iter()
+            .chain(self.deferred())
+            .chain(self.dead.iter().map(Box::as_ref))
+    }
+
+    /// The receipts that the next write will leave.
+    pub fn receipts(&self) -> &[Digest] {
+        &self.write.receipts
+    }
+
+    /// Gives the front its message, when [`Next::Message`] has asked for it.
+    pub fn supply(&mut self, message: Message) {
+        if let Some(front) = self.line.get_mut(0) {
+            front.message = Some(message);
+        }
+    }
+
+    /// Notes that the front has been [deferred](Write::deferring) while its request runs.
+    pub fn front_was_stored(&mut self) {
+        if let Some(front) = self.line.get_mut(0).filter(|front| !front.is_stored()) {
+            front.saved = Saved::Changed;
+        }
+    }
+
+    /// All that has happened since the last call. Afterwards every admitted entry is stored or
+    /// settled, except that a front that is about to be sent may remain with the broker.
+    pub fn save(&mut self) -> Write {
+        let all = mem::take(&mut self.shuffled);
+        let key = self.write.key.clone();
+        for (index, entry) in
+            self.line
+                .iter_mut()
+                .enumerate()
+                .take(if all { usize::MAX } else { 1 })
+        {
+            if entry.saved == Saved::Changed || entry.saved == Saved::No && all {
+                self.write.rows.push(row(&key, Box::new(entry.clone())));
+                self.revised = true;
+                entry.saved = Saved::Yes;
+                if index > 0 {
+                    entry.message = None;
+                }
+            }
+        }
+        if mem::take(&mut self.revised) && !key.is_event() {
+            self.ledger.revision += 1;
+            self.write.ledger = Some(self.ledger.clone());
+        }
+        mem::replace(&mut self.write, Write::new(key))
+    }
+
+    /// Takes an entry out of the line, and sees to it that a new front gets its turn.
+    fn take(&mut self, index: usize, now: Time) -> Option<Box<Entry>> {
+        let entry = self.line.remove(index)?;
+        if index == 0 {
+            self.make_ready(now);
+        }
+        Some(entry)
+    }
+
+    fn make_ready(&mut self, now: Time) {
+        if let Some(front) = self.line.get_mut(0) {
+            front.set(Hold::new(
+                State::Retry,
+                Reason::Ready,
+                now + micros(HANDOVER),
+            ));
+        }
+    }
+
+    /// Ends an entry that will not be sent. Unless it is an exact repeat, it is kept.
+    fn skip(&mut self, entry: Box<Entry>, reason: Reason, now: Time) {
+        let content = Some(entry.facts.content);
+        let repeat = match (reason, &entry.facts.origin) {
+            _ if entry.replay == Replay::Journal => true,
+            (Reason::Duplicate, Origin::Listed { .. }) | (_, Origin::Placeholder) => true,
+            (Reason::Duplicate, _) if entry.facts.op == Op::Delete => true,
+            (Reason::Duplicate, _) => [self.ledger.first, self.ledger.last].contains(&content),
+            (Reason::Stale, _) => content == self.ledger.first,
+            _ => false,
+        };
+        self.write.receipts.extend(entry.receipt());
+        self.write.outcomes.push((Outcome::Skipped, reason));
+        self.note_create(&entry);
+        self.retire(
+            entry,
+            (!repeat).then(|| Hold::new(State::Skipped, reason, now)),
+        );
+    }
+
+    fn bury(&mut self, mut entry: Box<Entry>, reason: Reason, now: Time) {
+        self.write.outcomes.push((Outcome::Dead, reason));
+        self.note_create(&entry);
+        self.revised = true;
+        self.retire(entry.clone(), Some(Hold::new(State::Dead, reason, now)));
+        entry.hold = Hold::new(State::Dead, reason, now);
+        (entry.saved, entry.message) = (Saved::Yes, None);
+        self.dead.push_back(entry);
+    }
+
+    /// Stores an entry that is out of the line under `hold`, or drops it.
+    fn retire(&mut self, mut entry: Box<Entry>, hold: Option<Hold>) {
+        self.revised |= entry.is_stored();
+        match hold {
+            Some(hold) => {
+                entry.hold = hold;
+                self.write.rows.push(row(&self.write.key, entry));
+            }
+            None if entry.is_stored() => self.write.rows.push(Row::Delete(entry)),
+            None => {}
+        }
+    }
+
+    fn note_create(&mut self, entry: &Entry) {
+        let real = matches!(entry.facts.origin, Origin::Message | Origin::Batch);
+        if real && entry.facts.op == Op::Create && self.ledger.first.is_none() {
+            self.ledger.first = Some(entry.facts.content);
+            self.revised = true;
+        }
+    }
+
+    /// Stores changes for their own entities' lanes to take up, and gives their first and last ids.
+    fn spawn(&mut self, changes: Vec<Change>, cx: &mut Context) -> Option<(EntryId, EntryId)> {
+        let mut span = None;
+        for change in changes {
+            // Above those of the last time, even if a replica with a faster clock made them.
+            let id = cx.ids.next(cx.now.max(self.ledger.updated + 1));
+            let (first, _) = *span.insert((span.map_or(id, |(first, _)| first), id));
+            let (key, mut entry) = Entry::of(change, id);
+            entry.batch = (entry.facts.origin == Origin::Batch).then_some(first);
+            entry.hold.at = cx.now;
+            self.write.rows.push(Row::Insert(key, Box::new(entry)));
+            self.ledger.updated = id.arrived;
+        }
+        span
+    }
+}
+
+fn row(key: &Key, entry: Box<Entry>) -> Row {
+    if entry.is_stored() {
+        Row::Update(entry)
+    } else {
+        Row::Insert(key.clone(), entry)
+    }
+}

@@ -1,0 +1,314 @@
+//! A change on its way through the relay, and where it stands. Part of the stored format.
+
+use std::cmp::Ordering;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Reply, Version};
+use crate::message::{Change, Digest, Facts, Key, Message, Op, Order, Origin};
+
+/// Microseconds since 1970.
+pub type Time = i64;
+
+/// The time of a row that is never due.
+pub const NEVER: Time = Time::MAX;
+
+pub fn micros(span: Duration) -> Time {
+    Time::try_from(span.as_micros()).unwrap_or(NEVER)
+}
+
+/// Names an entry for good, and orders entries by arrival.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+pub struct EntryId {
+    pub arrived: Time,
+    /// Random for each process, so that no two need to agree on anything.
+    pub writer: u64,
+}
+
+/// Issues ids in rising order, whatever the clock does.
+#[derive(Debug)]
+pub struct Ids(EntryId);
+
+impl Ids {
+    pub fn new(writer: u64) -> Self {
+        Self(EntryId { arrived: 0, writer })
+    }
+
+    pub fn next(&mut self, now: Time) -> EntryId {
+        self.0.arrived = now.max(self.0.arrived + 1);
+        self.0
+    }
+}
+
+/// The list that an operator finds a stored entry in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum State {
+    Orphan,
+    Retry,
+    Dead,
+    Skipped,
+    Delivered,
+}
+
+impl State {
+    /// Held entries take part in the rules. The others are history.
+    pub fn is_held(self) -> bool {
+        matches!(self, State::Orphan | State::Retry | State::Dead)
+    }
+}
+
+/// Why an entry is in its state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Reason {
+    /// Stored before it was judged.
+    Deferred,
+    /// Nothing holds it back but its turn.
+    Ready,
+    /// An earlier change of its entity is held.
+    Behind,
+    MissingParent,
+    /// The version before it has not been accepted.
+    Gap,
+    /// A master's delete, whose children go first.
+    Children,
+    Failed,
+    Unanswered,
+    Unwell,
+    Rejected,
+    /// Out of attempts.
+    Exhausted,
+    Unreadable,
+    OrphanTimeout,
+    Duplicate,
+    Stale,
+    Deleted,
+    Conflict,
+    Ignored,
+    /// A create of something that the service turned out to have.
+    Existing,
+    Accepted,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Reason::Deferred => "deferred",
+            Reason::Ready => "ready",
+            Reason::Behind => "behind",
+            Reason::MissingParent => "missing-parent",
+            Reason::Gap => "gap",
+            Reason::Children => "children",
+            Reason::Failed => "failed",
+            Reason::Unanswered => "unanswered",
+            Reason::Unwell => "unwell",
+            Reason::Rejected => "rejected",
+            Reason::Exhausted => "exhausted",
+            Reason::Unreadable => "unreadable",
+            Reason::OrphanTimeout => "orphan-timeout",
+            Reason::Duplicate => "duplicate",
+            Reason::Stale => "stale",
+            Reason::Deleted => "deleted",
+            Reason::Conflict => "conflict",
+            Reason::Ignored => "ignored",
+            Reason::Existing => "existing",
+            Reason::Accepted => "accepted",
+        }
+    }
+}
+
+/// Where a stored entry stands, and what will move it on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub state: State,
+    pub reason: Reason,
+    /// When a retry is due, when an orphan began to wait, or when the others were settled.
+    pub at: Time,
+    /// The entity that the service must have: a parent, or its own while a strict sequence has
+    /// yet to start.
+    pub awaits: Option<Key>,
+}
+
+impl Hold {
+    pub fn new(state: State, reason: Reason, at: Time) -> Self {
+        Self {
+            state,
+            reason,
+            at,
+            awaits: None,
+        }
+    }
+}
+
+/// The requests made for an entry so far.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tries {
+    /// Failures that count towards `--max-attempts`.
+    pub attempts: u32,
+    /// Failures that do not.
+    pub excused: u32,
+    /// How often the service was unwell for this entry after accepting another.
+    pub strikes: u32,
+    pub last_at: Time,
+    pub not_before: Time,
+    pub failure: Option<(Reason, Reply)>,
+    /// No answer has come since a try that had none, which may still be running.
+    pub unanswered: bool,
+    /// Some try had no answer, so the service may have this version.
+    pub maybe_applied: bool,
+    /// The ledger's count of accepted changes at the first try.
+    pub turn: Option<u64>,
+}
+
+/// What an operator has decided for an entry.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Replay {
+    #[default]
+    No,
+    /// Send it, whatever the ledger says.
+    Overrule,
+    /// Send it again, and leave the ledger's versions and lists as they are.
+    Journal,
+    /// Read its message again under today's flags.
+    Reread,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: EntryId,
+    pub facts: Facts,
+    pub hold: Hold,
+    /// When it arrived, or was last replayed.
+    pub since: Time,
+    /// Its stretch of the entity's line, within which versions decide; `None` until it is admitted.
+    pub(super) stretch: Option<i64>,
+    pub tries: Tries,
+    /// Shared by the items that go in one request.
+    pub batch: Option<EntryId>,
+    /// An update that has superseded the create.
+    pub(super) as_create: bool,
+    pub replay: Replay,
+    /// Let past missing parents and gaps by an operator.
+    pub released: bool,
+    /// It has been an orphan.
+    pub(super) parked: bool,
+    /// About the size of its message, in bytes.
+    pub size: usize,
+    /// At hand only on the way into the store or to the service.
+    #[serde(skip)]
+    pub message: Option<Message>,
+    /// Whether the store lacks the row, has it as it is here, or has an older form of it.
+    #[serde(skip)]
+    pub(super) saved: Saved,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Saved {
+    No,
+    #[default]
+    Yes,
+    Changed,
+}
+
+impl Entry {
+    pub(super) fn new(id: EntryId, facts: Facts, message: Message) -> Self {
+        Self {
+            id,
+            facts,
+            hold: Hold::new(State::Retry, Reason::Deferred, id.arrived),
+            since: id.arrived,
+            stretch: None,
+            tries: Tries::default(),
+            batch: None,
+            as_create: false,
+            replay: Replay::No,
+            released: false,
+            parked: false,
+            size: message.size(),
+            message: Some(message),
+            saved: Saved::No,
+        }
+    }
+
+    /// An anonymous event is given a key that nothing else has.
+    pub fn of(change: Change, id: EntryId) -> (Key, Self) {
+        let key = match change.key.is_anonymous() {
+            true => Key::event(&format!("#{:x}-{:x}", id.arrived, id.writer)),
+            false => change.key,
+        };
+        (key, Self::new(id, change.facts, change.message))
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.saved != Saved::No
+    }
+
+    /// The identity to look for, and to leave, among the receipts. A counter needs none.
+    pub fn receipt(&self) -> Option<Digest> {
+        let identity = self.facts.identity?;
+        let sendable = !matches!(
+            self.facts.origin,
+            Origin::Ignored(_) | Origin::Unreadable(_)
+        );
+        let needed = identity.trusted || !self.has_counter();
+        (sendable && needed).then_some(identity.digest)
+    }
+
+    /// Whether its version alone tells it from every other change of its entity.
+    pub fn has_counter(&self) -> bool {
+        self.facts.version.is_some() && self.facts.order != Order::Clock
+    }
+
+    pub(super) fn is_strict(&self) -> bool {
+        self.facts.version.is_some() && self.facts.order == Order::Strict
+    }
+
+    /// Its op, once it has taken over from a create.
+    pub(super) fn op(&self) -> Op {
+        if self.as_create {
+            Op::Create
+        } else {
+            self.facts.op
+        }
+    }
+
+    /// `None` where either has no version, or the two cannot be compared.
+    pub(super) fn compare(&self, version: Option<&Version>) -> Option<Ordering> {
+        self.facts.version.as_ref()?.compare(version?)
+    }
+
+    /// Whether it has the lower version or, where versions do not say, the earlier arrival.
+    pub(super) fn precedes(&self, version: Option<&Version>, arrived: Time) -> bool {
+        let by_version = self.compare(version).unwrap_or(Ordering::Equal);
+        by_version.then(self.id.arrived.cmp(&arrived)).is_lt()
+    }
+
+    /// Its hold while the front of its line is in `state`.
+    pub(super) fn behind(&self, state: State) -> Hold {
+        Hold::new(
+            state,
+            Reason::Behind,
+            if state == State::Orphan {
+                self.since
+            } else {
+                NEVER
+            },
+        )
+    }
+
+    /// Notes that the stored row is out of date.
+    pub(super) fn touch(&mut self) {
+        if self.saved == Saved::Yes {
+            self.saved = Saved::Changed;
+        }
+    }
+
+    pub(super) fn set(&mut self, hold: Hold) {
+        if self.hold != hold {
+            self.hold = hold;
+            self.touch();
+        }
+    }
+}

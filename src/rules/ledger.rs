@@ -1,0 +1,100 @@
+//! What the service is known to have of one entity. Part of the stored format.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, EntryId, Replay, Time, Version};
+use crate::message::{Digest, Key, Op, Origin};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    #[default]
+    Unknown = 0,
+    /// Imported or looked up: the service has it, with a content that the relay never saw.
+    Assumed = 1,
+    Placeholder = 2,
+    Live = 3,
+    Deleted = 4,
+}
+
+impl Standing {
+    /// Whether children may be sent.
+    pub fn is_present(self) -> bool {
+        matches!(
+            self,
+            Standing::Assumed | Standing::Placeholder | Standing::Live
+        )
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Standing::Unknown => "unknown",
+            Standing::Assumed => "assumed",
+            Standing::Placeholder => "placeholder",
+            Standing::Live => "live",
+            Standing::Deleted => "deleted",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// Rises with every write to this row or to the entity's judged entries; 0 before the first.
+    pub revision: i64,
+    pub standing: Standing,
+    pub version: Option<Version>,
+    /// Deleted by a change with no version, so `version` is that of the change before.
+    pub undated: bool,
+    /// The content of the first create seen.
+    pub first: Option<Digest>,
+    /// The content of the last create or update accepted.
+    pub last: Option<Digest>,
+    pub accepted: u64,
+    /// When the last accepted change arrived.
+    pub arrived: Time,
+    /// When it was accepted, or the last of the child rows that it caused was made.
+    pub updated: Time,
+    /// The master whose list it was last in.
+    pub master: Option<Key>,
+    /// The children that its lists name, with the content of each.
+    pub children: Vec<(Key, Digest)>,
+    /// The first and last ids of its latest runs of child deletes, which its own delete waits for.
+    pub removals: Vec<(EntryId, EntryId)>,
+}
+
+impl Ledger {
+    /// Records that the service has taken `entry`.
+    pub(super) fn accept(&mut self, entry: &Entry, now: Time) {
+        let facts = &entry.facts;
+        let revived = self.standing == Standing::Deleted && facts.op == Op::Create;
+        self.standing = match (&facts.origin, facts.op) {
+            (Origin::Placeholder, _) if self.standing.is_present() => self.standing,
+            (Origin::Placeholder, _) => Standing::Placeholder,
+            (_, Op::Delete) => Standing::Deleted,
+            _ => Standing::Live,
+        };
+        self.updated = self.updated.max(now);
+        if entry.replay == Replay::Journal || facts.origin == Origin::Placeholder {
+            return;
+        }
+        self.accepted += 1;
+        self.arrived = entry.since;
+        self.undated = facts.op == Op::Delete && facts.version.is_none();
+        if let Origin::Listed { master } = &facts.origin {
+            self.master = Some(master.clone());
+        }
+        // Only an operator sends a lower version. That moves the ledger back in one case: a create
+        // over a tombstone, which says that the counter has restarted.
+        let lower = entry
+            .compare(self.version.as_ref())
+            .is_some_and(|order| order.is_lt());
+        if lower && !revived {
+            return;
+        }
+        if facts.version.is_some() {
+            self.version.clone_from(&facts.version);
+        }
+        if facts.op != Op::Delete {
+            self.last = Some(facts.content);
+        }
+    }
+}
