@@ -1,1 +1,107 @@
-//! The SQL store.
+//! The ledger, the receipts and the stored messages, in SQLite, PostgreSQL or MySQL.
+//!
+//! Every column is an integer or bytes, so a statement is text with decimal and hexadecimal
+//! literals. That needs no escaping and no prepared statements, sends a whole batch in one round
+//! trip, and passes through any connection pooler. [`layout`] says what the bytes are, and
+//! [`dialect`] holds all SQL that differs between the databases.
+
+mod browse;
+mod commit;
+mod connection;
+mod dialect;
+mod layout;
+mod migrate;
+mod read;
+mod sql;
+mod tenure;
+mod upkeep;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use browse::{Cursor, Stored};
+pub use connection::Location;
+pub use read::{Found, Query};
+pub use tenure::{Claim, Tenure};
+pub use upkeep::Awaited;
+
+use connection::Connection;
+use layout::Scope;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub location: Location,
+    /// Scopes every row.
+    pub name: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    Database(#[from] sqlx::Error),
+    #[error("the database did not answer within {0:?}")]
+    Timeout(Duration),
+    #[error("a stored row cannot be read: {0}")]
+    Corrupt(String),
+    /// Trying again will not help.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl StoreError {
+    /// Whether waiting may help.
+    pub fn may_pass(&self) -> bool {
+        !matches!(self, Self::Corrupt(_) | Self::Unusable(_))
+    }
+}
+
+impl From<postcard::Error> for StoreError {
+    fn from(error: postcard::Error) -> Self {
+        Self::Corrupt(error.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// One connection, made on first use and again after it fails.
+pub struct Store {
+    settings: Arc<Settings>,
+    scope: Scope,
+    connection: Connection,
+}
+
+impl Store {
+    /// Connects, and brings the schema up to date.
+    pub async fn open(settings: Settings) -> Result<Self> {
+        let mut store = Self::new(Arc::new(settings));
+        store.migrate().await?;
+        Ok(store)
+    }
+
+    /// A handle on the same store, with a connection of its own.
+    pub fn another(&self) -> Self {
+        Self::new(self.settings.clone())
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Lets SQLite fold its log into the database file, and servers log no aborted connection.
+    pub async fn close(self) {
+        self.connection.close().await;
+    }
+
+    fn new(settings: Arc<Settings>) -> Self {
+        let connection = Connection::new(settings.location.clone());
+        Self {
+            scope: Scope::of(&settings.name),
+            settings,
+            connection,
+        }
+    }
+
+    fn dialect(&self) -> &'static dialect::Dialect {
+        self.settings.location.dialect()
+    }
+}

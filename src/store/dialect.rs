@@ -1,0 +1,94 @@
+//! All SQL that differs between the databases.
+
+#[derive(Debug)]
+pub(super) struct Dialect {
+    /// In order. The `n`th records version `n + 1` itself.
+    pub migrations: &'static [&'static str],
+    /// What goes before and after the hexadecimal digits of a bytes literal.
+    pub bytes: (&'static str, &'static str),
+    /// Run on each new connection.
+    pub session: &'static str,
+    pub begin: &'static str,
+    /// Goes before queries. With `index`, it keeps a planner that has stale statistics, as it has
+    /// for a table that has just filled, from sorting or scanning where an index gives the order.
+    pub steer: &'static str,
+    /// What goes before and after the name of the index that a query must use.
+    pub index: Option<(&'static str, &'static str)>,
+    /// Overwrites ledger rows, and breaks `NOT NULL` unless each is at the revision before.
+    pub revise: &'static str,
+    pub overwrite_message: &'static str,
+    /// Leaves an existing row as it is. `{}` is any column.
+    pub keep: &'static str,
+    /// The database's clock, in milliseconds since 1970.
+    pub now: &'static str,
+    pub has_history: &'static str,
+    /// Gives the number 1 once no other process is migrating.
+    pub lock_schema: &'static str,
+    pub unlock_schema: &'static str,
+}
+
+const ON_CONFLICT_REVISE: &str = " ON CONFLICT (entity) DO UPDATE SET standing = excluded.standing, \
+    record = excluded.record, \
+    revision = CASE WHEN kinrelay_ledger.revision = excluded.revision - 1 THEN excluded.revision END";
+
+const ON_CONFLICT_OVERWRITE: &str = " ON CONFLICT (id) DO UPDATE SET place = excluded.place, \
+    turn = excluded.turn, awaits = excluded.awaits, entry = excluded.entry";
+
+pub(super) const SQLITE: Dialect = Dialect {
+    migrations: &[include_str!("../../migrations/sqlite/0001_initial.sql")],
+    bytes: ("X'", "'"),
+    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864",
+    begin: "BEGIN IMMEDIATE;",
+    steer: "",
+    index: Some((" INDEXED BY ", "")),
+    revise: ON_CONFLICT_REVISE,
+    overwrite_message: ON_CONFLICT_OVERWRITE,
+    keep: " ON CONFLICT DO NOTHING",
+    now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    has_history: "SELECT count(*) FROM sqlite_master WHERE name = 'kinrelay_migrations'",
+    lock_schema: "BEGIN IMMEDIATE; SELECT 1",
+    unlock_schema: "COMMIT",
+};
+
+/// Nothing is set for the session, which a pooler in transaction mode would not keep.
+pub(super) const POSTGRES: Dialect = Dialect {
+    migrations: &[include_str!("../../migrations/postgres/0001_initial.sql")],
+    bytes: ("E'\\\\x", "'"),
+    session: "",
+    begin: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; \
+        SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';",
+    steer: "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; \
+        SET LOCAL jit = off;",
+    index: None,
+    revise: ON_CONFLICT_REVISE,
+    overwrite_message: ON_CONFLICT_OVERWRITE,
+    keep: " ON CONFLICT DO NOTHING",
+    now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
+    has_history: "SELECT count(*) FROM pg_tables \
+        WHERE tablename = 'kinrelay_migrations' AND schemaname = ANY (current_schemas(false))",
+    // The key is "kinrelay" in ASCII.
+    lock_schema: "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT 1 FROM pg_advisory_xact_lock(7739838872186839417)",
+    unlock_schema: "COMMIT",
+};
+
+pub(super) const MYSQL: Dialect = Dialect {
+    migrations: &[include_str!("../../migrations/mysql/0001_initial.sql")],
+    bytes: ("X'", "'"),
+    // Strict, or the NULL of a lost race would be stored as 0. Read committed takes no gap locks.
+    session: "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1; \
+        SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+    begin: "BEGIN;",
+    steer: "",
+    index: Some((" FORCE INDEX (", ")")),
+    revise: " ON DUPLICATE KEY UPDATE standing = VALUES(standing), record = VALUES(record), \
+        revision = CASE WHEN revision = VALUES(revision) - 1 THEN VALUES(revision) END",
+    overwrite_message: " ON DUPLICATE KEY UPDATE place = VALUES(place), turn = VALUES(turn), \
+        awaits = VALUES(awaits), entry = VALUES(entry)",
+    // INSERT IGNORE would hide other errors too.
+    keep: " ON DUPLICATE KEY UPDATE {} = {}",
+    now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
+    has_history: "SELECT count(*) FROM information_schema.tables \
+        WHERE table_name = 'kinrelay_migrations' AND table_schema = DATABASE()",
+    lock_schema: "SELECT COALESCE(GET_LOCK('kinrelay_migrations', 20), 0)",
+    unlock_schema: "DO RELEASE_LOCK('kinrelay_migrations')",
+};

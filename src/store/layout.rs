@@ -1,0 +1,146 @@
+//! What the bytes in each key column are. This is the stored format.
+//!
+//! Each key starts with its name's scope, and holds all that its index is searched by. So every
+//! query is a lookup or a range on one column, which each database plans alike.
+
+use std::ops::Range;
+
+use super::{Result, StoreError};
+use crate::message::{Digest, Key};
+use crate::rules::{EntryId, Hold, Reason, Standing, State, Time};
+
+/// The first bytes of a digest of `--name`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Scope([u8; SCOPE]);
+
+const SCOPE: usize = 8;
+/// No UTF-8 holds it, so it ends a key and sorts after every key's next byte.
+const END: u8 = 0xff;
+
+/// The byte of `turn` that follows the scope. Conflicts are apart as they are never pruned.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Shelf {
+    Orphan = 0,
+    Retry = 1,
+    Dead = 2,
+    Conflict = 3,
+    Skipped = 4,
+    Delivered = 5,
+}
+
+impl Shelf {
+    fn of(hold: &Hold) -> Self {
+        match hold.reason {
+            Reason::Conflict => Shelf::Conflict,
+            _ => Self::all_of(hold.state).1,
+        }
+    }
+
+    /// The first and the last.
+    pub fn all_of(state: State) -> (Self, Self) {
+        match state {
+            State::Orphan => (Shelf::Orphan, Shelf::Orphan),
+            State::Retry => (Shelf::Retry, Shelf::Retry),
+            State::Dead => (Shelf::Dead, Shelf::Dead),
+            State::Skipped => (Shelf::Conflict, Shelf::Skipped),
+            State::Delivered => (Shelf::Delivered, Shelf::Delivered),
+        }
+    }
+}
+
+impl Scope {
+    pub fn of(name: &str) -> Self {
+        let mut scope = [0; SCOPE];
+        scope.copy_from_slice(&Digest::of(&[name.as_bytes()]).0[..SCOPE]);
+        Self(scope)
+    }
+
+    /// `kinrelay_ledger.entity` and `kinrelay_messages.awaits`: the key.
+    pub fn entity(self, key: &Key) -> Vec<u8> {
+        [&self.0, key.as_str().as_bytes()].concat()
+    }
+
+    /// `kinrelay_receipts.receipt`: the key, then the identity, which an event's key holds already.
+    pub fn receipt(self, key: &Key, identity: &Digest) -> Vec<u8> {
+        let identity: &[u8] = if key.is_event() { &[] } else { &identity.0 };
+        [&self.0, key.as_str().as_bytes(), &[END], identity].concat()
+    }
+
+    pub fn receipts_of(self, key: &Key) -> Range<Vec<u8>> {
+        let start = [&self.entity(key)[..], &[END]].concat();
+        start.clone()..[&start[..], &[END; 17]].concat()
+    }
+
+    /// `kinrelay_messages.place`: 0 if it is held and 1 if it is history, then the key.
+    pub fn place(self, key: &Key, held: bool) -> Vec<u8> {
+        [&self.0[..], &[u8::from(!held)], key.as_str().as_bytes()].concat()
+    }
+
+    pub fn held_places(self) -> Range<Vec<u8>> {
+        [&self.0[..], &[0]].concat()..[&self.0[..], &[1]].concat()
+    }
+
+    /// `kinrelay_messages.turn`: the shelf, the hold's time, then the id.
+    pub fn turn(self, hold: &Hold, entry: EntryId) -> Vec<u8> {
+        [&self.turn_at(Shelf::of(hold), hold.at)[..], &id(entry)].concat()
+    }
+
+    /// Sorts before every turn on `shelf` at `at` or later.
+    pub fn turn_at(self, shelf: Shelf, at: Time) -> Vec<u8> {
+        [&self.0[..], &[shelf as u8], &at.max(0).to_be_bytes()].concat()
+    }
+
+    pub fn turns(self, state: State) -> Range<Vec<u8>> {
+        let (first, last) = Shelf::all_of(state);
+        self.turn_at(first, 0)..[&self.0[..], &[last as u8, END]].concat()
+    }
+
+    pub fn all_entities(self) -> Range<Vec<u8>> {
+        self.0.to_vec()..[&self.0[..], &[END]].concat()
+    }
+}
+
+/// `kinrelay_messages.id`: the writer first, so that each writer's ids are one range.
+pub(super) fn id(id: EntryId) -> [u8; 16] {
+    (u128::from(id.writer) << 64 | u128::from(id.arrived as u64)).to_be_bytes()
+}
+
+pub(super) fn id_from(column: &[u8]) -> Result<EntryId> {
+    let number = u128::from_be_bytes(column.try_into().map_err(|_| corrupt("id"))?);
+    Ok(EntryId {
+        writer: (number >> 64) as u64,
+        arrived: number as i64,
+    })
+}
+
+pub(super) fn entity_from(column: &[u8]) -> Result<Key> {
+    key_from(column.get(SCOPE..))
+}
+
+pub(super) fn place_from(column: &[u8]) -> Result<Key> {
+    key_from(column.get(SCOPE + 1..))
+}
+
+pub(super) fn time_from(turn: &[u8]) -> Result<Time> {
+    let time = turn
+        .get(SCOPE + 1..)
+        .and_then(<[u8]>::first_chunk)
+        .ok_or_else(|| corrupt("turn"))?;
+    Ok(Time::from_be_bytes(*time))
+}
+
+pub(super) fn standing_from(column: i64) -> Result<Standing> {
+    use Standing::{Assumed, Deleted, Live, Placeholder, Unknown};
+    let mut all = [Unknown, Assumed, Placeholder, Live, Deleted].into_iter();
+    all.find(|&standing| standing as i64 == column)
+        .ok_or_else(|| corrupt("standing"))
+}
+
+fn key_from(bytes: Option<&[u8]>) -> Result<Key> {
+    let text = bytes.and_then(|bytes| str::from_utf8(bytes).ok());
+    text.and_then(Key::parse).ok_or_else(|| corrupt("key"))
+}
+
+fn corrupt(column: &str) -> StoreError {
+    StoreError::Corrupt(format!("its {column} is malformed"))
+}

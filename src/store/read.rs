@@ -1,0 +1,199 @@
+//! One round trip for all that a batch of changes needs to be judged.
+
+use foldhash::{HashMap, HashSet};
+
+use super::commit::PART;
+use super::connection::Cells;
+use super::sql::Sql;
+use super::{Result, Store, layout};
+use crate::message::{Digest, Key, Message};
+use crate::rules::{Entity, Entry, EntryId, Ledger, Standing};
+
+/// Values in one `IN`, and so in one round trip. At the longest key it stays within any packet limit.
+const LIST: usize = 512;
+
+#[derive(Debug, Default)]
+pub struct Query {
+    /// Ledger rows and held entries.
+    pub entities: Vec<Key>,
+    /// Standings alone.
+    pub parents: Vec<Key>,
+    pub receipts: Vec<(Key, Digest)>,
+    pub messages: Vec<EntryId>,
+    /// The first and last of runs of ids.
+    pub spans: Vec<(EntryId, EntryId)>,
+}
+
+/// What there is of a [`Query`]. What it lacks does not exist.
+#[derive(Debug, Default)]
+pub struct Found {
+    ledgers: HashMap<Key, Ledger>,
+    held: HashMap<Key, Vec<Entry>>,
+    standings: HashMap<Key, Standing>,
+    receipts: HashSet<Vec<u8>>,
+    pub has_receipt: Vec<bool>,
+    pub messages: HashMap<EntryId, Message>,
+    /// The spans, by their first id, that still have a held entry.
+    pub occupied: HashSet<EntryId>,
+    bodies: HashMap<EntryId, Vec<u8>>,
+}
+
+impl Found {
+    pub fn take_entity(&mut self, key: &Key) -> Entity {
+        let ledger = self.ledgers.remove(key).unwrap_or_default();
+        Entity::new(
+            key.clone(),
+            ledger,
+            self.held.remove(key).unwrap_or_default(),
+        )
+    }
+
+    pub fn standing(&self, parent: &Key) -> Standing {
+        self.standings.get(parent).copied().unwrap_or_default()
+    }
+
+    /// The first column says which statement a row is from.
+    fn add(&mut self, row: &dyn Cells) -> Result<()> {
+        let first = row.bytes(1)?;
+        match row.int(0)? {
+            0 => {
+                _ = self.ledgers.insert(
+                    layout::entity_from(&first)?,
+                    postcard::from_bytes(&row.bytes(2)?)?,
+                )
+            }
+            1 => self
+                .held
+                .entry(layout::place_from(&first)?)
+                .or_default()
+                .push(postcard::from_bytes(&row.bytes(2)?)?),
+            2 => {
+                _ = self.standings.insert(
+                    layout::entity_from(&first)?,
+                    layout::standing_from(row.int(2)?)?,
+                )
+            }
+            3 => _ = self.receipts.insert(first),
+            4 => _ = self.bodies.insert(layout::id_from(&first)?, row.bytes(2)?),
+            _ => _ = self.occupied.insert(layout::id_from(&first)?),
+        }
+        Ok(())
+    }
+}
+
+impl Query {
+    pub fn is_empty(&self) -> bool {
+        self.longest() == 0
+    }
+
+    fn longest(&self) -> usize {
+        let lengths = [
+            self.entities.len(),
+            self.parents.len(),
+            self.receipts.len(),
+            self.messages.len(),
+            self.spans.len(),
+        ];
+        lengths.into_iter().max().unwrap_or(0)
+    }
+}
+
+impl Store {
+    pub async fn read(&mut self, query: &Query) -> Result<Found> {
+        let mut found = Found::default();
+        for start in (0..query.longest()).step_by(LIST) {
+            let sql = self.select(query, start);
+            self.connection.run(sql, &mut |row| found.add(row)).await?;
+        }
+        let receipt = |(key, identity): &(Key, Digest)| self.scope.receipt(key, identity);
+        found.has_receipt = query
+            .receipts
+            .iter()
+            .map(|wanted| found.receipts.contains(&receipt(wanted)))
+            .collect();
+        for (id, mut body) in std::mem::take(&mut found.bodies) {
+            if body.len() < PART || self.read_parts(id, &mut body).await? {
+                found.messages.insert(id, Message::decode(&body)?);
+            }
+        }
+        Ok(found)
+    }
+
+    /// The ledger goes first: entries that are newer than their revision only cost a lost race.
+    fn select(&self, query: &Query, start: usize) -> String {
+        fn page<T>(all: &[T], start: usize) -> Option<std::iter::Take<std::slice::Iter<'_, T>>> {
+            all.get(start..)
+                .filter(|rest| !rest.is_empty())
+                .map(|rest| rest.iter().take(LIST))
+        }
+        let (scope, mut sql) = (self.scope, Sql::queries(self.dialect()));
+        if let Some(keys) = page(&query.entities, start) {
+            let mut entities = keys.clone().filter(|key| !key.is_event()).peekable();
+            if entities.peek().is_some() {
+                sql.push("SELECT 0, entity, record FROM kinrelay_ledger WHERE entity");
+                sql.is_in(entities.map(|key| scope.entity(key))).push(";");
+            }
+            sql.push("SELECT 1, place, entry")
+                .messages_by("place")
+                .push("place");
+            sql.is_in(keys.map(|key| scope.place(key, true))).push(";");
+        }
+        if let Some(keys) = page(&query.parents, start) {
+            sql.push("SELECT 2, entity, standing FROM kinrelay_ledger WHERE entity");
+            sql.is_in(keys.map(|key| scope.entity(key))).push(";");
+        }
+        if let Some(receipts) = page(&query.receipts, start) {
+            sql.push("SELECT 3, receipt FROM kinrelay_receipts WHERE receipt");
+            sql.is_in(receipts.map(|(key, identity)| scope.receipt(key, identity)))
+                .push(";");
+        }
+        if let Some(ids) = page(&query.messages, start) {
+            sql.push("SELECT 4, id, message FROM kinrelay_messages WHERE id");
+            sql.is_in(ids.copied().map(layout::id)).push(";");
+        }
+        for &(first, last) in page(&query.spans, start).into_iter().flatten() {
+            sql.push("SELECT 5, ")
+                .bytes(&layout::id(first))
+                .push(" FROM (SELECT place FROM kinrelay_messages");
+            sql.push(" WHERE id BETWEEN ")
+                .bytes(&layout::id(first))
+                .push(" AND ")
+                .bytes(&layout::id(last));
+            // The LIMIT keeps the planner from searching by place instead.
+            sql.push(" LIMIT ")
+                .int(i64::from(i32::MAX))
+                .push(") AS span WHERE ");
+            sql.between("place", &scope.held_places()).limit(1);
+        }
+        sql.take()
+    }
+
+    /// Appends the rest of a long message. `false` if the message has gone meanwhile.
+    async fn read_parts(&mut self, id: EntryId, body: &mut Vec<u8>) -> Result<bool> {
+        let mut sql = Sql::queries(self.dialect());
+        sql.push("SELECT message FROM kinrelay_parts WHERE id = ")
+            .bytes(&layout::id(id))
+            .push(" ORDER BY part");
+        let mut any = false;
+        self.connection
+            .run(sql.take(), &mut |row| {
+                row.bytes(0).map(|part| _ = (any = true, body.extend(part)))
+            })
+            .await?;
+        Ok(any)
+    }
+
+    /// Each entity as it is now, for an operator's command to look at or change.
+    pub async fn entities(&mut self, keys: Vec<Key>) -> Result<Vec<Entity>> {
+        let query = Query {
+            entities: keys,
+            ..Query::default()
+        };
+        let mut found = self.read(&query).await?;
+        Ok(query
+            .entities
+            .iter()
+            .map(|key| found.take_entity(key))
+            .collect())
+    }
+}

@@ -1,0 +1,157 @@
+//! Who may run under a name: one relay, or any number that lock alike.
+
+use std::fs::{File, TryLockError};
+use std::time::Duration;
+
+use super::sql::Sql;
+use super::{Result, Store, StoreError};
+use crate::message::Digest;
+
+/// On what terms a relay runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Tenure {
+    /// Alone, known by a random token.
+    Sole(u64),
+    /// Beside any relay that locks in Redis with this key template.
+    Shared(String),
+}
+
+#[derive(Debug)]
+pub enum Claim {
+    /// For a lease. `ledger` tells this store from every other.
+    Leased { ledger: String },
+    /// Until the file is closed, which the system does for a process that dies.
+    Locked(File),
+    /// Says who holds the name.
+    Refused(String),
+}
+
+impl Tenure {
+    fn holder(&self) -> String {
+        match self {
+            Self::Sole(token) => format!("a relay without --redis ({token:x})"),
+            Self::Shared(template) => format!("relays with --redis and --lock-key {template:?}"),
+        }
+    }
+}
+
+impl Store {
+    /// The lock on an embedded store's name, or `None` for a server. It settles the matter for a
+    /// sole relay; those that share must go on to [`Store::lease`].
+    pub fn lock_file(&self, tenure: &Tenure) -> Result<Option<Claim>> {
+        let Some(database) = self.settings.location.file() else {
+            return Ok(None);
+        };
+        let unusable =
+            |error| StoreError::Unusable(format!("cannot lock {}: {error}", database.display()));
+        // Canonical, so that two spellings of the path meet at one lock.
+        let mut path = database.canonicalize().map_err(unusable)?.into_os_string();
+        path.push(format!(
+            "-{:.8}.lock",
+            Digest::of(&[self.settings.name.as_bytes()]).to_string()
+        ));
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .read(true)
+            .open(path)
+            .map_err(unusable)?;
+        let locked = match tenure {
+            Tenure::Sole(_) => file.try_lock(),
+            Tenure::Shared(_) => file.try_lock_shared(),
+        };
+        match locked {
+            Ok(()) => Ok(Some(Claim::Locked(file))),
+            Err(TryLockError::WouldBlock) => Ok(Some(Claim::Refused(
+                "another relay on this file".to_owned(),
+            ))),
+            Err(TryLockError::Error(error)) => Err(unusable(error)),
+        }
+    }
+
+    /// Takes or renews the name for `lease`, by the database's clock. Zero gives it up.
+    pub async fn lease(&mut self, tenure: &Tenure, lease: Duration) -> Result<Claim> {
+        let (dialect, name, holder) = (
+            self.dialect(),
+            self.settings.name.as_bytes(),
+            tenure.holder(),
+        );
+        let token = format!("{:032x}", fastrand::u128(..));
+        let mut sql = Sql::new(dialect);
+        sql.push(dialect.begin)
+            .push("INSERT INTO kinrelay_names (name, token, holder, held_until, nudges) VALUES (");
+        sql.bytes(name)
+            .push(",")
+            .bytes(token.as_bytes())
+            .push(",")
+            .bytes(&[])
+            .push(", 0, 0)")
+            .or_keep("nudges");
+        // Relays that share may differ in their leases, and none may cut another's short.
+        sql.push("; UPDATE kinrelay_names SET holder = ")
+            .bytes(holder.as_bytes())
+            .push(", held_until = ");
+        let until = |sql: &mut Sql| {
+            _ = sql
+                .push(dialect.now)
+                .push(" + ")
+                .int(lease.as_millis() as i64)
+        };
+        until(&mut sql);
+        sql.push(" WHERE name = ")
+            .bytes(name)
+            .push(" AND (held_until <= ")
+            .push(dialect.now);
+        sql.push(" OR holder = ").bytes(holder.as_bytes());
+        if matches!(tenure, Tenure::Shared(_)) {
+            until(sql.push(" AND held_until < "));
+        }
+        sql.push("); COMMIT; SELECT 0, token, holder FROM kinrelay_names WHERE name = ")
+            .bytes(name);
+        let mut claim = Claim::Refused("nobody".to_owned());
+        self.connection
+            .run(sql.take(), &mut |row| {
+                // PostgreSQL's `begin` may return a row of its own, with one column.
+                if let (Ok(token), Ok(current)) = (row.bytes(1), row.bytes(2)) {
+                    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+                    let ours = current == holder.as_bytes();
+                    claim = if ours {
+                        Claim::Leased {
+                            ledger: text(&token),
+                        }
+                    } else {
+                        Claim::Refused(text(&current))
+                    };
+                }
+                Ok(())
+            })
+            .await?;
+        Ok(claim)
+    }
+
+    /// Tells running relays that parents may have appeared, so that they sweep the orphanage now.
+    pub async fn nudge(&mut self) -> Result<()> {
+        let mut sql = Sql::new(self.dialect());
+        sql.push("UPDATE kinrelay_names SET nudges = nudges + 1 WHERE name = ")
+            .bytes(self.settings.name.as_bytes());
+        self.connection.execute(sql.take()).await
+    }
+
+    /// How often [`Store::nudge`] has been called.
+    pub async fn nudges(&mut self) -> Result<i64> {
+        let mut sql = Sql::new(self.dialect());
+        sql.push("SELECT nudges FROM kinrelay_names WHERE name = ")
+            .bytes(self.settings.name.as_bytes());
+        self.connection.number(sql.take()).await
+    }
+
+    /// Every name that a relay has run under.
+    pub async fn names(&mut self) -> Result<Vec<String>> {
+        let sql = "SELECT name FROM kinrelay_names ORDER BY name".to_owned();
+        self.connection
+            .rows(sql, |row| {
+                Ok(String::from_utf8_lossy(&row.bytes(0)?).into_owned())
+            })
+            .await
+    }
+}
