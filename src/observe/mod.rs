@@ -1,1 +1,5 @@
 //! Metrics, probes and the console.
+
+mod observer;
+
+pub use observer::{Observer, Part};

@@ -1,1 +1,308 @@
-//! The pipeline.
+//! The pipeline, which is one task that never waits for any one thing.
+//!
+//! ```text
+//! broker ─▶ arrive ─▶ lanes ─▶ leases ─▶ reads ─▶ judge ─▶ deliver ─▶ settle ─▶ ack
+//!                       ▲                                                │
+//!                       └───── backlog: due rows and woken orphans ◀─────┘
+//! ```
+//!
+//! Each entity with work in hand has a [`Lane`]. A lane that needs something from outside (a lock,
+//! a read, a request, a commit) adds that to the next batch of its stage, and moves on when the
+//! batch returns. A stage starts its next batch as soon as it is idle, so batches are as large as
+//! the load makes them, and no timer delays a lone message.
+
+mod arrive;
+mod aside;
+mod asks;
+mod backlog;
+mod deliver;
+mod gather;
+mod judge;
+mod lane;
+mod leases;
+mod pace;
+mod parents;
+mod reads;
+mod settle;
+mod stage;
+mod start;
+mod tenure;
+mod upkeep;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use foldhash::HashMap;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Sleep, sleep};
+use tokio_util::sync::CancellationToken;
+
+pub use start::{Parts, RelayError, run};
+
+use crate::broker::Intake;
+use crate::message::{Key, Reader};
+use crate::observe::{Observer, Part};
+use crate::rules::{Breaker, Gate, Ids, Policy, Time, micros};
+use crate::store::Store;
+use lane::Lane;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub policy: Policy,
+    pub concurrency: usize,
+    /// Requests a second.
+    pub rate: Option<f64>,
+    /// Fixes what otherwise follows the service's pace.
+    pub prefetch: Option<u16>,
+    /// How long receipts and skipped messages are kept.
+    pub remember: Duration,
+    /// How long delivered messages are kept, where the policy keeps them and not for ever.
+    pub journal_for: Option<Duration>,
+    pub lease: Duration,
+    /// Kinds whose missing parents get placeholders.
+    pub placeholders: BTreeSet<String>,
+    /// Kinds that are looked up before a create.
+    pub skip_existing: BTreeSet<String>,
+}
+
+/// How often ages are checked, and the store is asked what others have made due.
+const TICK: Duration = Duration::from_millis(250);
+/// How long a stopping relay waits for the store and Redis once its requests have ended.
+const LAST_WRITES: Duration = Duration::from_secs(10);
+
+pub fn now() -> Time {
+    micros(
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default(),
+    )
+}
+
+struct Relay {
+    settings: Settings,
+    name: String,
+    reader: Arc<Reader>,
+    observer: Arc<Observer>,
+
+    /// Both clocks, as of the start of this turn of the loop.
+    now: Time,
+    instant: Instant,
+    ids: Ids,
+    timer: Pin<Box<Sleep>>,
+    next_tick: Instant,
+
+    intake: Intake,
+    shares: arrive::Shares,
+    lanes: HashMap<Key, Box<Lane>>,
+    /// Lanes for which something has changed.
+    stirred: VecDeque<Key>,
+    leases: Option<leases::Leases>,
+    reads: reads::Reads,
+    parents: parents::Parents,
+    asks: asks::Asks,
+    gatherings: gather::Gatherings,
+    requests: deliver::Requests,
+    breaker: Breaker,
+    commits: settle::Commits,
+    backlog: backlog::Backlog,
+
+    tenure: watch::Receiver<tenure::Term>,
+    /// The term in which the lanes' entities were read.
+    term: Option<u64>,
+    findings: mpsc::Receiver<upkeep::Finding>,
+    /// When the relay was told to take nothing more or, if later, its last request ended.
+    draining: Option<Instant>,
+}
+
+impl Relay {
+    /// Returns once `drain` is cancelled and all that was started has been settled.
+    async fn serve(&mut self, drain: &CancellationToken) {
+        let mut drain = std::pin::pin!(drain.cancelled());
+        poll_fn(|cx| {
+            if self.draining.is_none() && drain.as_mut().poll(cx).is_ready() {
+                self.draining = Some(Instant::now());
+                self.shed_all();
+            }
+            self.turn(cx)
+        })
+        .await;
+    }
+
+    /// Takes in all that has happened, moves the lanes, and starts the batches that they need.
+    fn turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        (self.now, self.instant) = (now(), Instant::now());
+        self.check_tenure();
+        self.tick();
+
+        self.poll_work(cx);
+        self.poll_findings(cx);
+        self.poll_deliveries(cx);
+
+        loop {
+            while let Some(key) = self.stirred.pop_front() {
+                self.advance(key);
+            }
+            self.dispatch();
+            if self.stirred.is_empty() {
+                break;
+            }
+        }
+
+        self.start_commit();
+        self.start_leases();
+        self.start_read();
+        self.start_asks();
+        self.answer_broker();
+
+        if self.has_drained() {
+            return Poll::Ready(());
+        }
+        // What has just been started needs its first poll. If that ends something, the next turn
+        // comes through the runtime, so that the connections' tasks run in between.
+        if self.poll_work(cx) || self.can_take_more() || self.poll_timer(cx).is_ready() {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// Says whether any stage, request or lookup has ended.
+    fn poll_work(&mut self, cx: &mut Context<'_>) -> bool {
+        self.poll_commit(cx)
+            | self.poll_requests(cx)
+            | self.poll_leases(cx)
+            | self.poll_read(cx)
+            | self.poll_asks(cx)
+    }
+
+    fn tick(&mut self) {
+        if self.instant < self.next_tick {
+            return;
+        }
+        self.next_tick = self.instant + TICK.min(self.settings.lease / 6);
+        self.renew_leases();
+        self.shed_overdue();
+        self.parents.forget_old(self.instant);
+        self.tick_asks();
+        self.backlog.tick(self.instant);
+        let shared = self.leases.is_some();
+        self.shares
+            .window
+            .tick(self.instant, self.shares.deliveries(), shared);
+    }
+
+    fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let times = [
+            self.breaker.next_change(self.now),
+            self.backlog.next_due(self.now),
+            self.leases.as_ref().and_then(leases::Leases::next_retry),
+        ];
+        let waits = times
+            .into_iter()
+            .flatten()
+            .map(|at| Duration::from_micros((at - self.now).max(0) as u64));
+        let instants = waits
+            .map(|wait| self.instant + wait)
+            .chain(self.requests.next_start(self.instant));
+        let deadline = instants.fold(self.next_tick, Instant::min).into();
+        // Moving a timer takes a lock, so it is left alone where it will ring early enough.
+        if self.timer.is_elapsed() || deadline + Duration::from_millis(1) < self.timer.deadline() {
+            self.timer.as_mut().reset(deadline);
+        }
+        self.timer.as_mut().poll(cx)
+    }
+
+    /// What was read in one term says nothing of the next, as another relay may have run between.
+    fn check_tenure(&mut self) {
+        let term = self.tenure.borrow().at(self.instant);
+        if self.term != term {
+            self.term = term;
+            self.shed_all();
+            self.backlog.hurry_sweep();
+        }
+    }
+
+    /// Whether nothing but the service's health bears on taking up work.
+    fn is_working(&self) -> bool {
+        let redis_away = self.leases.as_ref().is_some_and(leases::Leases::is_away);
+        self.draining.is_none() && self.term.is_some() && !self.store_is_away() && !redis_away
+    }
+
+    fn store_is_away(&self) -> bool {
+        self.reads.stage.is_failing() || self.commits.stage.is_failing()
+    }
+
+    fn gate(&self) -> Gate {
+        if self.is_working() {
+            self.breaker.gate(self.now)
+        } else {
+            Gate::Shut
+        }
+    }
+
+    fn has_drained(&mut self) -> bool {
+        let Some(since) = &mut self.draining else {
+            return false;
+        };
+        if self.requests.running() > 0 {
+            *since = self.instant;
+        }
+        let unlocked = self.leases.as_ref().is_none_or(leases::Leases::is_finished);
+        self.lanes.is_empty() && unlocked || self.instant > *since + LAST_WRITES
+    }
+
+    /// Reports on a stage's batch. A first failure is only a connection to make anew.
+    fn report<T>(&self, part: Part, failing: bool, result: &Result<T, impl std::fmt::Display>) {
+        let cause = result.as_ref().err().filter(|_| failing);
+        self.observer
+            .obstacle(part, cause.map(|cause| format!("away: {cause}")));
+    }
+
+    fn new(parts: start::Wiring, store: &Store) -> Self {
+        let start::Wiring {
+            settings,
+            reader,
+            target,
+            lookups,
+            observer,
+            intake,
+            locks,
+            tenure,
+            findings,
+            hurry,
+        } = parts;
+        let instant = Instant::now();
+        let window = || pace::Window::new(settings.concurrency, settings.prefetch, instant);
+        Self {
+            name: store.settings().name.clone(),
+            now: now(),
+            instant,
+            ids: Ids::new(fastrand::u64(..)),
+            timer: Box::pin(sleep(Duration::ZERO)),
+            next_tick: instant,
+            shares: arrive::Shares::new(window()),
+            lanes: HashMap::default(),
+            stirred: VecDeque::new(),
+            leases: locks.map(leases::Leases::new),
+            reads: reads::Reads::new(store.another()),
+            parents: parents::Parents::default(),
+            asks: asks::Asks::new(lookups),
+            gatherings: gather::Gatherings::default(),
+            requests: deliver::Requests::new(target, settings.rate, instant),
+            breaker: Breaker::default(),
+            commits: settle::Commits::new(store.another()),
+            backlog: backlog::Backlog::new(window(), settings.policy.orphan_timeout, hurry),
+            term: None,
+            draining: None,
+            settings,
+            reader,
+            observer,
+            intake,
+            tenure,
+            findings,
+        }
+    }
+}

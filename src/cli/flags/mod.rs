@@ -6,6 +6,8 @@ pub mod locks;
 mod mistakes;
 mod per_kind;
 pub mod reading;
+pub mod relay;
+pub mod store;
 mod urls;
 pub mod values;
 

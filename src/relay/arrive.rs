@@ -1,0 +1,216 @@
+//! Deliveries in, and acks and nacks out. Nothing else speaks to the broker.
+
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use foldhash::HashMap;
+
+use super::Relay;
+use super::lane::{Arrival, Lane, Lease, Phase, Shed};
+use super::pace::Window;
+use crate::broker::{Delivery, Event, Tag};
+use crate::message::{Key, Origin};
+use crate::observe::Part;
+use crate::rules::{Entity, Entry, Gate, Ledger};
+
+/// No delivery is read while this many changes are in hand. Only batches get there.
+const MAX_CHANGES: usize = 4096;
+/// A quorum queue deletes a message that comes back too often, and limits as low as 3 are in use.
+const MANY_RETURNS: u32 = 2;
+
+/// One change's claim on its delivery, which is acked when every claim is settled.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Share {
+    pub tag: Tag,
+    pub received: Instant,
+    /// It is the delivery's only change, and the queue has not had it back before.
+    pub returnable: bool,
+}
+
+pub(super) struct Shares {
+    pub window: Window,
+    /// For each unsettled delivery, how many of its changes are.
+    open: HashMap<Tag, usize>,
+    changes: usize,
+    acks: Vec<Tag>,
+    nacks: Vec<Tag>,
+    prefetch: u16,
+    /// Deliveries were left unread for want of room.
+    held_back: bool,
+}
+
+impl Shares {
+    pub fn new(window: Window) -> Self {
+        Self {
+            window,
+            open: HashMap::default(),
+            changes: 0,
+            acks: Vec::new(),
+            nacks: Vec::new(),
+            prefetch: 0,
+            held_back: false,
+        }
+    }
+
+    pub fn deliveries(&self) -> usize {
+        self.open.len()
+    }
+
+    /// The change's outcome is durable.
+    pub fn settle(&mut self, share: Share) {
+        if self.close(share) {
+            self.acks.push(share.tag);
+        }
+    }
+
+    /// Only for a share that is returnable.
+    pub fn give_back(&mut self, share: Share) {
+        if self.close(share) {
+            self.nacks.push(share.tag);
+        }
+    }
+
+    /// Says whether it was the delivery's last.
+    fn close(&mut self, share: Share) -> bool {
+        self.changes -= 1;
+        let left = self.open.remove(&share.tag).unwrap_or(1) - 1;
+        if left > 0 {
+            self.open.insert(share.tag, left);
+        }
+        left == 0
+    }
+}
+
+impl Relay {
+    pub(super) fn poll_deliveries(&mut self, cx: &mut Context<'_>) {
+        self.shares.held_back = true;
+        while self.shares.changes < MAX_CHANGES {
+            match self.intake.poll_event(cx) {
+                Poll::Ready(Event::Delivery(delivery)) => self.receive(delivery),
+                Poll::Ready(Event::Lost { epoch }) => self.abandon(epoch),
+                Poll::Ready(Event::Obstacle(obstacle)) => {
+                    self.observer.note(Part::Broker, obstacle)
+                }
+                Poll::Pending => return self.shares.held_back = false,
+            }
+        }
+    }
+
+    pub(super) fn can_take_more(&self) -> bool {
+        self.shares.held_back && self.shares.changes < MAX_CHANGES
+    }
+
+    fn receive(&mut self, delivery: Delivery) {
+        let Delivery {
+            tag,
+            redelivered,
+            returns,
+            received,
+            envelope,
+        } = delivery;
+        let changes = self.reader.read(envelope);
+        if changes.is_empty() {
+            return self.shares.acks.push(tag);
+        }
+        self.shares.open.insert(tag, changes.len());
+        self.shares.changes += changes.len();
+        let share = Share {
+            tag,
+            received,
+            returnable: changes.len() == 1 && !redelivered,
+        };
+        let stalled = returns >= MANY_RETURNS || self.draining.is_some() || self.term.is_none();
+        let mut batch = None;
+        for change in changes {
+            let anonymous = change.key.is_anonymous();
+            let (key, mut entry) = Entry::of(change, self.ids.next(self.now));
+            if entry.facts.origin == Origin::Batch {
+                let batch = *batch.get_or_insert(entry.id);
+                entry.batch = Some(batch);
+                self.gatherings.expect(batch, &key, self.instant);
+            }
+            let lane = self.lane(&key);
+            if anonymous {
+                // No copy of it can be known, so there is nothing to lock or to read.
+                lane.lease = Lease::Unneeded;
+                lane.entity = Some(Entity::new(key, Ledger::default(), Vec::new()));
+            }
+            lane.push(Arrival {
+                entry,
+                share: Some(share),
+            });
+            if stalled {
+                lane.shed = Some(Shed::Stalled);
+            }
+        }
+    }
+
+    /// The entity's lane, which is about to be given work.
+    pub(super) fn lane(&mut self, key: &Key) -> &mut Lane {
+        self.stirred.push_back(key.clone());
+        let lease = if self.leases.is_some() {
+            Lease::None
+        } else {
+            Lease::Unneeded
+        };
+        let opened = || Box::new(Lane::new(self.ids.next(self.now).arrived, lease));
+        let lane = self.lanes.entry(key.clone()).or_insert_with(opened);
+        lane.leaving = false;
+        lane
+    }
+
+    /// Drops the changes that the broker will deliver again, except those already under way.
+    fn abandon(&mut self, epoch: u32) {
+        for (key, lane) in &mut self.lanes {
+            let lost =
+                |arrival: &Arrival| arrival.share.is_some_and(|share| share.tag.epoch <= epoch);
+            if !lane.arrivals.iter().any(lost) {
+                continue;
+            }
+            if lane.writes == 0 && !matches!(lane.phase, Phase::Sending(_)) {
+                (lane.phase, lane.admitted, lane.stale) = (Phase::Judging, 0, true);
+            }
+            for arrival in lane.arrivals.split_off(lane.admitted) {
+                match arrival.share.filter(|_| lost(&arrival)) {
+                    // The ack goes nowhere, but it closes the share.
+                    Some(share) => self.shares.settle(share),
+                    None => lane.arrivals.push_back(arrival),
+                }
+            }
+            self.stirred.push_back(key.clone());
+        }
+    }
+
+    /// The window first, so that a cancelled consumer is not given what these free.
+    pub(super) fn answer_broker(&mut self) {
+        let starved = self.requests.is_starved(self.settings.concurrency);
+        let gate = self.gate();
+        let shares = &mut self.shares;
+        let prefetch = match gate {
+            Gate::Open => {
+                shares
+                    .window
+                    .pace(self.instant, shares.acks.len(), shares.open.len(), starved)
+            }
+            Gate::Probe {
+                width, fresh: true, ..
+            } => width,
+            _ => 0,
+        };
+        if gate != Gate::Open {
+            shares.window.reset(self.instant);
+        }
+        if std::mem::replace(&mut shares.prefetch, prefetch) != prefetch {
+            tracing::debug!(prefetch, "changing the window");
+            self.intake.set_window(prefetch);
+        }
+        if !shares.acks.is_empty() {
+            self.intake.ack(&shares.acks);
+            shares.acks.clear();
+        }
+        if !shares.nacks.is_empty() {
+            self.intake.nack(&shares.nacks);
+            shares.nacks.clear();
+        }
+    }
+}

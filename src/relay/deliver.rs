@@ -1,0 +1,359 @@
+//! Requests to the service, so many at once.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+
+use super::Relay;
+use super::lane::{Lane, Lease, Phase, Shed};
+use super::pace::Rate;
+use super::stage::retry_wait;
+use crate::message::{Change, Digest, Key, Op, Origin};
+use crate::observe::{Observer, Part};
+use crate::rules::{self, Answer, Cost, EntryId, Gate, Reply, Settlement, idempotency_key};
+use crate::target::{Lookups, Request, Target};
+
+/// The fronts of the lanes that go in one request.
+type Job = Vec<(Key, EntryId)>;
+
+struct Item {
+    change: Change,
+    op: Op,
+    idempotency_key: Option<Digest>,
+    look_first: bool,
+}
+
+struct Ended {
+    /// Those that the service turned out to have.
+    existing: Vec<Key>,
+    sent: Vec<Key>,
+    answer: Answer,
+}
+
+pub(super) struct Requests {
+    pub target: Arc<Target>,
+    queued: VecDeque<Job>,
+    running: FuturesUnordered<LocalBoxFuture<'static, Ended>>,
+    rate: Option<Rate>,
+    /// Ends when the service takes connections.
+    knocking: Option<LocalBoxFuture<'static, ()>>,
+    /// How often the service has been unreachable since it last answered.
+    outages: u32,
+}
+
+impl Requests {
+    pub fn new(target: Arc<Target>, rate: Option<f64>, now: Instant) -> Self {
+        let rate = rate.map(|per_second| Rate::new(per_second, now));
+        Self {
+            target,
+            queued: VecDeque::new(),
+            running: FuturesUnordered::new(),
+            rate,
+            knocking: None,
+            outages: 0,
+        }
+    }
+
+    pub fn queue(&mut self, job: Job) {
+        self.queued.push_back(job);
+    }
+
+    pub fn running(&self) -> usize {
+        self.running.len()
+    }
+
+    /// Whether more changes in hand would mean more requests.
+    pub fn is_starved(&self, concurrency: usize) -> bool {
+        self.queued.is_empty() && self.running.len() < concurrency
+    }
+
+    pub fn next_start(&self, now: Instant) -> Option<Instant> {
+        self.rate
+            .as_ref()
+            .filter(|_| !self.queued.is_empty())
+            .map(Rate::next)
+            .filter(|&at| at > now)
+    }
+}
+
+impl Relay {
+    pub(super) fn enqueue(&mut self, key: &Key, lane: &mut Lane, op: Op) {
+        let Some(front) = lane.front() else { return };
+        lane.phase = match front.batch {
+            Some(batch) => {
+                self.gatherings.join(batch, key, self.instant);
+                Phase::Gathered(op, batch)
+            }
+            None => {
+                self.requests.queue(vec![(key.clone(), front.id)]);
+                Phase::Queued(op)
+            }
+        };
+    }
+
+    pub(super) fn dispatch(&mut self) {
+        self.gather();
+        while self.gate() != Gate::Shut && self.has_slot() {
+            let Some(job) = self.requests.queued.pop_front() else {
+                return;
+            };
+            self.start_request(job);
+        }
+        // What cannot be sent is stored, which keeps its order and frees its lock for other replicas.
+        if self.breaker.gate(self.now) == Gate::Shut
+            || self.draining.is_some()
+            || self.term.is_none()
+        {
+            for (key, _) in self.requests.queued.drain(..).flatten() {
+                if let Some(lane) = self
+                    .lanes
+                    .get_mut(&key)
+                    .filter(|lane| matches!(lane.phase, Phase::Queued(_)))
+                {
+                    lane.shed = Some(Shed::Stalled);
+                    self.stirred.push_back(key);
+                }
+            }
+        }
+        if self.breaker.is_unreachable() && self.requests.knocking.is_none() {
+            let (target, observer) = (self.requests.target.clone(), self.observer.clone());
+            self.requests.knocking = Some(Box::pin(knock(target, observer, self.requests.outages)));
+            self.requests.outages += 1;
+        }
+    }
+
+    fn has_slot(&self) -> bool {
+        self.requests.running.len() < self.settings.concurrency
+            && self.commits.has_room(self.settings.concurrency)
+            && self
+                .requests
+                .rate
+                .as_ref()
+                .is_none_or(|rate| rate.next() <= self.instant)
+    }
+
+    fn start_request(&mut self, job: Job) {
+        let mut attempt = 1;
+        let items: Vec<Item> = job
+            .into_iter()
+            .filter_map(|(key, id)| self.item(key, id, &mut attempt))
+            .collect();
+        if items.is_empty() {
+            return;
+        }
+        self.breaker.request_started();
+        if let Some(rate) = &mut self.requests.rate {
+            rate.spend(self.instant);
+        }
+        let (target, lookups, observer) = (
+            self.requests.target.clone(),
+            self.asks.lookups.clone(),
+            self.observer.clone(),
+        );
+        self.requests.running.push(Box::pin(async move {
+            deliver(items, attempt, &target, &lookups, &observer).await
+        }));
+    }
+
+    /// `None` if the lane has moved on since it was queued, or must take its lock anew.
+    fn item(&mut self, key: Key, id: EntryId, attempt: &mut u32) -> Option<Item> {
+        let leased = self.may_send_under(self.lanes.get(&key)?.lease);
+        let lane = self.lanes.get_mut(&key)?;
+        let Phase::Queued(op) = lane.phase else {
+            return None;
+        };
+        let entity = lane.entity.as_ref()?;
+        let front = entity.front().filter(|front| front.id == id)?;
+        if !leased {
+            if matches!(lane.lease, Lease::Held(_)) {
+                self.observer.lock_lost(&key);
+                lane.lease = Lease::None;
+            }
+            (lane.phase, lane.stale) = (Phase::Judging, true);
+            self.stirred.push_back(key);
+            return None;
+        }
+        let message = front.message.clone()?;
+        lane.phase = Phase::Sending(op);
+        *attempt = front.tries.attempts + 1;
+        let real_create = op == Op::Create
+            && front.facts.op == Op::Create
+            && front.facts.origin != Origin::Placeholder;
+        Some(Item {
+            op,
+            idempotency_key: idempotency_key(&self.name, &key, front, entity.ledger()),
+            look_first: real_create && self.settings.skip_existing.contains(key.kind()),
+            change: Change {
+                key,
+                facts: front.facts.clone(),
+                message,
+            },
+        })
+    }
+
+    /// Says whether anything has ended.
+    pub(super) fn poll_requests(&mut self, cx: &mut Context<'_>) -> bool {
+        let mut any = false;
+        if self
+            .requests
+            .knocking
+            .take_if(|knocking| knocking.poll_unpin(cx).is_ready())
+            .is_some()
+        {
+            self.breaker.reached();
+            if self.breaker.is_well() {
+                self.report_service(None);
+            }
+            any = true;
+        }
+        while let Poll::Ready(Some(Ended {
+            existing,
+            sent,
+            answer,
+        })) = self.requests.running.poll_next_unpin(cx)
+        {
+            any = true;
+            let settlement = self.weigh(sent.first().or(existing.first()), answer);
+            for key in existing {
+                self.answered(key, &Settlement::Existing);
+            }
+            for key in sent {
+                self.answered(key, &settlement);
+            }
+        }
+        any
+    }
+
+    /// Tells the breaker of the answer to a request whose first item is `key`.
+    fn weigh(&mut self, key: Option<&Key>, answer: Answer) -> Settlement {
+        let was_well = self.breaker.is_well();
+        let front = key.and_then(|key| Some((key, self.lanes.get(key)?.front()?)));
+        let cost = front.map_or(Cost::Nothing, |(key, front)| {
+            self.breaker.observe(key, &front.tries, &answer, self.now)
+        });
+        if !matches!(answer, Answer::Unreachable(_)) {
+            self.requests.outages = 0;
+        }
+        if was_well != self.breaker.is_well() {
+            self.report_service(match &answer {
+                Answer::Unwell { reply, .. }
+                | Answer::Unreachable(reply)
+                | Answer::Failed(reply)
+                | Answer::Unanswered(reply) => Some(reply),
+                Answer::Accepted | Answer::Rejected(_) => None,
+            });
+        }
+        Settlement::Answered {
+            answer,
+            cost,
+            jitter: fastrand::u8(..),
+        }
+    }
+
+    fn report_service(&mut self, failure: Option<&Reply>) {
+        let cause = |reply: &Reply| match reply.status {
+            Some(status) => format!("paused, as it answers {status}"),
+            None => format!("paused: {}", reply.text),
+        };
+        self.observer.obstacle(Part::Service, failure.map(cause));
+    }
+
+    fn answered(&mut self, key: Key, settlement: &Settlement) {
+        let Some(mut lane) = self.lanes.remove(&key) else {
+            return;
+        };
+        if let (Phase::Sending(op), Some(entity)) = (lane.phase, &mut lane.entity) {
+            lane.taken = entity
+                .front()
+                .filter(|_| settlement.is_final())
+                .map(|front| (front.id, settlement.clone()));
+            let mut cx = rules::Context {
+                now: self.now,
+                policy: &self.settings.policy,
+                ids: &mut self.ids,
+                author: &*self.reader,
+            };
+            entity.answered(op, settlement, &mut cx);
+            (lane.phase, lane.children_held) = (Phase::Judging, None);
+            if !self.save(&key, &mut lane) {
+                self.stirred.push_back(key.clone());
+            }
+        }
+        self.lanes.insert(key, lane);
+    }
+}
+
+async fn deliver(
+    items: Vec<Item>,
+    attempt: u32,
+    target: &Target,
+    lookups: &Lookups,
+    observer: &Observer,
+) -> Ended {
+    let mut ended = Ended {
+        existing: Vec::new(),
+        sent: Vec::new(),
+        answer: Answer::Accepted,
+    };
+    let (mut changes, mut keys, mut op) = (Vec::new(), Vec::new(), None);
+    for item in items {
+        let key = item.change.key.clone();
+        if item.look_first && ended.answer == Answer::Accepted {
+            match lookups.exists(&key).await {
+                Ok(true) => {
+                    ended.existing.push(key);
+                    continue;
+                }
+                Ok(false) => {}
+                Err(text) => {
+                    ended.answer = Answer::Unwell {
+                        reply: Reply { status: None, text },
+                        retry_after: None,
+                    }
+                }
+            }
+        }
+        ended.sent.push(key);
+        op = op.or(Some(item.op));
+        keys.extend(item.idempotency_key);
+        changes.push(item.change);
+    }
+    if let Some(op) = op.filter(|_| ended.answer == Answer::Accepted) {
+        let idempotency_key = match keys.len() {
+            0 | 1 => keys.pop(),
+            _ => Some(Digest::of(
+                &keys.iter().map(|key| &key.0[..]).collect::<Vec<_>>(),
+            )),
+        };
+        let request = Request {
+            changes,
+            op,
+            attempt,
+            idempotency_key,
+            traceparent: None,
+        };
+        let started = Instant::now();
+        ended.answer = target.send(request).await;
+        observer.request(started.elapsed());
+    }
+    ended
+}
+
+/// Returns once the service takes connections.
+async fn knock(target: Arc<Target>, observer: Arc<Observer>, mut failures: u32) {
+    loop {
+        if failures > 0 {
+            tokio::time::sleep(retry_wait(failures)).await;
+        }
+        let Err(cause) = target.reachable().await else {
+            return;
+        };
+        observer.obstacle(Part::Service, Some(format!("paused: {cause}")));
+        failures = failures.saturating_add(1);
+    }
+}

@@ -1,0 +1,172 @@
+//! One entity's work in hand.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use foldhash::HashMap;
+
+use super::arrive::Share;
+use crate::message::{Digest, Key, Message, Op};
+use crate::rules::{Entity, Entry, EntryId, Settlement, Time};
+
+/// A change that is in memory only.
+pub(super) struct Arrival {
+    pub entry: Entry,
+    /// A placeholder has none.
+    pub share: Option<Share>,
+}
+
+/// Where the front of the line is on its way to the service.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Judging,
+    /// Waiting for the other items of this batch.
+    Gathered(Op, EntryId),
+    /// Waiting for a request slot.
+    Queued(Op),
+    Sending(Op),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lease {
+    /// There is no Redis, or no other replica can have a copy of the change.
+    Unneeded,
+    None,
+    Wanted {
+        again: bool,
+    },
+    /// Someone else has it, and it will be tried once more.
+    Contended,
+    /// Taken or renewed no earlier than this.
+    Held(Instant),
+}
+
+/// The stored entry for which the backlog opened a lane.
+pub(super) struct Call {
+    pub id: EntryId,
+    pub size: usize,
+    pub batch: Option<EntryId>,
+    /// The parent that has arrived, where that is why.
+    pub parent: Option<Key>,
+}
+
+/// Why a lane is to give up its arrivals.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shed {
+    /// Another replica has the entity.
+    Contended,
+    /// They cannot be sent now, or must not go back to the broker.
+    Stalled,
+}
+
+pub(super) struct Lane {
+    /// Tells it from an earlier lane of the same entity.
+    pub opened: Time,
+    /// When it was last given work. What was seen of parents before that may be out of date.
+    pub touched: Time,
+    pub call: Option<Call>,
+
+    /// They stay until their outcome is committed, so that a lost race can start over from them.
+    pub arrivals: VecDeque<Arrival>,
+    /// How many of them the entity has been given.
+    pub admitted: usize,
+    /// When the last delete among them arrived.
+    pub last_delete: Option<EntryId>,
+
+    /// Read under the lease, and ahead of the store by what is being committed.
+    pub entity: Option<Entity>,
+    pub was_present: bool,
+    pub receipts: HashMap<Digest, bool>,
+    pub message: Option<(EntryId, Message)>,
+    /// The answer to the last question about its children's deletes.
+    pub children_held: Option<bool>,
+
+    pub lease: Lease,
+    pub phase: Phase,
+    pub reading: bool,
+    /// Its writes that have yet to be committed.
+    pub writes: u32,
+    /// The lane or lookup that its front waits for.
+    pub watching: Option<Key>,
+
+    /// The store has something that `entity` lacks.
+    pub stale: bool,
+    pub shed: Option<Shed>,
+    /// It has nothing to do but see its writes through.
+    pub leaving: bool,
+    /// The service has taken this entry. If recording that loses a race, it is not sent again.
+    pub taken: Option<(EntryId, Settlement)>,
+    /// A lookup has found the entity, which the ledger has yet to say.
+    pub found: bool,
+    /// The parents for which it has asked for a placeholder.
+    pub stand_ins: Vec<Key>,
+}
+
+impl Lane {
+    pub fn new(opened: Time, lease: Lease) -> Self {
+        Self {
+            opened,
+            touched: opened,
+            call: None,
+            arrivals: VecDeque::with_capacity(1),
+            admitted: 0,
+            last_delete: None,
+            entity: None,
+            was_present: false,
+            receipts: HashMap::default(),
+            message: None,
+            children_held: None,
+            lease,
+            phase: Phase::Judging,
+            reading: false,
+            writes: 0,
+            watching: None,
+            stale: false,
+            shed: None,
+            leaving: false,
+            taken: None,
+            found: false,
+            stand_ins: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, arrival: Arrival) {
+        self.touched = arrival.entry.id.arrived;
+        if arrival.entry.facts.op == Op::Delete {
+            self.last_delete = Some(arrival.entry.id);
+        }
+        self.arrivals.push_back(arrival);
+    }
+
+    /// Drops what was read, and all that was made of it.
+    pub fn start_over(&mut self) {
+        self.entity = None;
+        self.admitted = 0;
+        self.receipts.clear();
+        self.children_held = None;
+        self.stale = false;
+    }
+
+    pub fn front(&self) -> Option<&Entry> {
+        self.entity.as_ref()?.front()
+    }
+
+    pub fn waiting(&self) -> impl Iterator<Item = &Entry> {
+        self.arrivals
+            .range(self.admitted..)
+            .map(|arrival| &arrival.entry)
+    }
+
+    /// Whether a child that arrived as `child` does better to wait for this lane than to ask the store.
+    pub fn will_delete_before(&self, child: EntryId) -> bool {
+        let oldest = self.arrivals.front().map(|arrival| arrival.entry.id);
+        self.last_delete
+            .zip(oldest)
+            .is_some_and(|(delete, oldest)| oldest <= delete && delete < child)
+    }
+
+    /// Whether the store is known to say that the service has the entity.
+    pub fn is_present(&self) -> bool {
+        self.entity.is_some() && self.was_present
+    }
+}

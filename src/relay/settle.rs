@@ -1,0 +1,200 @@
+//! One commit for all that has finished, and what follows from it: acks, wake-ups, second looks.
+
+use std::collections::VecDeque;
+use std::task::Context;
+
+use super::Relay;
+use super::arrive::Share;
+use super::lane::{Lane, Lease};
+use super::stage::Stage;
+use crate::message::Key;
+use crate::observe::Part;
+use crate::rules::{Row, Standing, Write, micros};
+use crate::store::{Store, StoreError};
+
+/// Message bytes in one commit, beyond its first write's.
+const MAX_BYTES: usize = 8 << 20;
+/// No request starts while this many writes wait. It bounds what a crash would repeat.
+const MAX_UNCOMMITTED: usize = 256;
+/// A lane that never closes forgets the receipts that it knows at this many.
+const MAX_RECEIPTS: usize = 8192;
+
+/// What is settled when a write is committed.
+pub(super) enum Settles {
+    /// The arrivals that its lane has admitted.
+    Admitted,
+    /// Arrivals that have left their lane.
+    Deferred(Vec<Share>),
+}
+
+#[derive(Default)]
+pub(super) struct Batch {
+    writes: Vec<Write>,
+    settles: Vec<Settles>,
+}
+
+pub(super) struct Commits {
+    pub stage: Stage<Store, Batch, Vec<bool>, StoreError>,
+    queued: VecDeque<(Write, Settles)>,
+    uncommitted: usize,
+}
+
+impl Commits {
+    pub fn new(store: Store) -> Self {
+        Self {
+            stage: Stage::new(store),
+            queued: VecDeque::new(),
+            uncommitted: 0,
+        }
+    }
+
+    pub fn has_room(&self, concurrency: usize) -> bool {
+        self.uncommitted < MAX_UNCOMMITTED.max(4 * concurrency)
+    }
+
+    pub fn uncommitted(&self) -> usize {
+        self.uncommitted
+    }
+
+    pub fn push(&mut self, lane: &mut Lane, write: Write, settles: Settles) {
+        lane.writes += 1;
+        self.uncommitted += 1;
+        self.queued.push_back((write, settles));
+    }
+}
+
+impl Relay {
+    /// Hands over what the lane's entity has noted. Says whether the lane must wait for a commit.
+    pub(super) fn save(&mut self, key: &Key, lane: &mut Lane) -> bool {
+        let Some(entity) = &mut lane.entity else {
+            return false;
+        };
+        let write = entity.save();
+        if write.is_empty() {
+            self.conclude(key, lane, &write);
+            return false;
+        }
+        lane.receipts
+            .extend(write.receipts.iter().map(|identity| (*identity, true)));
+        if lane.lease == Lease::Unneeded && self.leases.is_some() {
+            // Once an anonymous event is stored, other replicas can find it.
+            (lane.lease, lane.stale, lane.leaving) = (Lease::None, true, true);
+        }
+        self.commits.push(lane, write, Settles::Admitted);
+        true
+    }
+
+    pub(super) fn start_commit(&mut self) {
+        if !self.commits.stage.is_idle() || self.commits.queued.is_empty() {
+            return;
+        }
+        let (mut batch, mut bytes) = (Batch::default(), 0);
+        while let Some((write, settles)) = self.commits.queued.pop_front_if(|_| bytes < MAX_BYTES) {
+            let size = |row: &Row| {
+                if let Row::Insert(_, entry) = row {
+                    entry.size
+                } else {
+                    0
+                }
+            };
+            bytes += write.rows.iter().map(size).sum::<usize>();
+            batch.writes.push(write);
+            batch.settles.push(settles);
+        }
+        let expire = self.now.saturating_add(micros(self.settings.remember));
+        self.commits.stage.start(batch, async move |store, batch| {
+            store.commit(&batch.writes, expire).await
+        });
+    }
+
+    /// Says whether a commit has ended.
+    pub(super) fn poll_commit(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some((batch, result)) = self.commits.stage.poll(cx) else {
+            return false;
+        };
+        self.report(Part::Writes, self.commits.stage.is_failing(), &result);
+        let units = batch.writes.into_iter().zip(batch.settles);
+        match result {
+            Ok(held) => units
+                .zip(held)
+                .for_each(|((write, settles), held)| self.committed(&write, settles, held)),
+            Err(_) => units
+                .rev()
+                .for_each(|unit| self.commits.queued.push_front(unit)),
+        }
+        true
+    }
+
+    fn committed(&mut self, write: &Write, settles: Settles, held: bool) {
+        self.commits.uncommitted -= 1;
+        let Some((key, mut lane)) = self.lanes.remove_entry(&write.key) else {
+            return;
+        };
+        lane.writes -= 1;
+        // Also after a lost race, which may be this very write, committed by a try that seemed to fail.
+        for entry in write.entries() {
+            self.backlog.expect(&entry.hold, self.now);
+            if let Some(parent) = &entry.hold.awaits {
+                self.reads.look_again(parent);
+            }
+        }
+        match settles {
+            Settles::Deferred(shares) => shares
+                .into_iter()
+                .for_each(|share| self.shares.settle(share)),
+            Settles::Admitted if held => self.conclude(&key, &mut lane, write),
+            Settles::Admitted => {
+                self.observer.race_lost(&key);
+                self.reads.look_again(&key);
+                (lane.admitted, lane.stale, lane.leaving) = (0, true, false);
+                lane.entity = None;
+            }
+        }
+        self.stirred.push_back(key.clone());
+        self.stir_watchers(&key);
+        self.lanes.insert(key, lane);
+    }
+
+    /// The store now agrees with the lane's entity.
+    fn conclude(&mut self, key: &Key, lane: &mut Lane, write: &Write) {
+        let Some(entity) = &lane.entity else { return };
+        for &(outcome, reason) in &write.outcomes {
+            self.observer.outcome(key, outcome, reason);
+        }
+        let unstored = entity
+            .front()
+            .filter(|front| !front.is_stored())
+            .map(|front| front.id);
+        let mut front = None;
+        for arrival in lane.arrivals.drain(..lane.admitted) {
+            if Some(arrival.entry.id) == unstored {
+                front = Some(arrival);
+            } else if let Some(share) = arrival.share {
+                self.observer
+                    .settled(self.instant.saturating_duration_since(share.received));
+                self.shares.settle(share);
+            }
+        }
+        lane.admitted = usize::from(front.is_some());
+        front
+            .into_iter()
+            .for_each(|front| lane.arrivals.push_front(front));
+        if lane.receipts.len() > MAX_RECEIPTS && !lane.reading {
+            lane.receipts.clear();
+        }
+
+        let standing = entity.ledger().standing;
+        lane.found &= standing == Standing::Unknown;
+        let arrived = !std::mem::replace(&mut lane.was_present, standing.is_present())
+            && standing.is_present();
+        if self.reader.is_parent(key.kind()) || !entity.ledger().children.is_empty() {
+            if !lane.stale || write.ledger.is_some() {
+                self.parents
+                    .sight(key, standing, self.ids.next(self.now).arrived, self.instant);
+            }
+            if arrived {
+                self.backlog.wake(key.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Background work, in small steps with rests between: the sweep and pruning.
+//!
+//! The sweep goes through what orphans wait for. It finds the parents whose wake-up died with a
+//! relay or that an operator has imported, and those that are due to be looked up again.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{sleep, timeout};
+
+use super::{Settings, now};
+use crate::message::Key;
+use crate::rules::backoff::fell_due;
+use crate::rules::{Standing, State, Time, micros};
+use crate::store::{Query, Store, StoreError};
+use crate::target::Lookups;
+
+const PAGE: usize = 512;
+const BETWEEN_PASSES: Duration = Duration::from_millis(500);
+/// The rest after a step, as a multiple of the time that it took.
+const HURRIED: u32 = 9;
+const LEISURELY: u32 = 300;
+const LONGEST_REST: Duration = Duration::from_secs(1);
+const PRUNE_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) enum Finding {
+    Present(Key),
+    Unknown(Key),
+}
+
+pub(super) struct Upkeep {
+    pub store: Store,
+    pub settings: Settings,
+    pub lookups: Arc<Lookups>,
+    pub findings: mpsc::Sender<Finding>,
+    /// A wake-up may have been lost.
+    pub hurry: Arc<Notify>,
+}
+
+/// Where the sweep is.
+#[derive(Default)]
+struct Sweep {
+    after: Option<Key>,
+    /// When this pass and the one before it began.
+    began: Time,
+    previous: Time,
+    hurried: bool,
+    /// The next pass is to be hurried too, as this one had begun before the cause.
+    again: bool,
+    nudges: i64,
+}
+
+impl Upkeep {
+    /// Never returns. The pipeline reports a store that is away, so errors here only end a step.
+    pub async fn run(&mut self) {
+        let mut sweep = Sweep {
+            hurried: true,
+            ..Sweep::default()
+        };
+        let (mut next_prune, mut next_nudge) = (Instant::now(), Instant::now());
+        loop {
+            let started = Instant::now();
+            if started >= next_nudge
+                && let Ok(nudges) = self.store.nudges().await
+            {
+                sweep.again |= std::mem::replace(&mut sweep.nudges, nudges) != nudges;
+                next_nudge = started + BETWEEN_PASSES;
+            }
+            let pruning = started >= next_prune && self.prune().await.is_ok_and(|more| more);
+            if started >= next_prune && !pruning {
+                next_prune = started + PRUNE_EVERY.min(self.settings.remember / 2);
+            }
+            let pruned = started.elapsed();
+            let findings = self.step(&mut sweep).await.unwrap_or_default();
+            let rest = match sweep.after {
+                // Pruning must keep up with the fastest traffic.
+                _ if pruning => pruned * 2,
+                None => BETWEEN_PASSES,
+                Some(_) => {
+                    started.elapsed()
+                        * if sweep.hurried || sweep.again {
+                            HURRIED
+                        } else {
+                            LEISURELY
+                        }
+                }
+            };
+            for finding in findings {
+                _ = self.findings.send(finding).await;
+            }
+            if timeout(rest.min(LONGEST_REST), self.hurry.notified())
+                .await
+                .is_ok()
+            {
+                sweep.again = true;
+                sleep(started.elapsed().min(BETWEEN_PASSES / 10)).await;
+            }
+        }
+    }
+
+    async fn step(&mut self, sweep: &mut Sweep) -> Result<Vec<Finding>, StoreError> {
+        if sweep.after.is_none() {
+            (sweep.previous, sweep.began) = (sweep.began, now());
+            sweep.hurried = std::mem::take(&mut sweep.again) || sweep.previous == 0;
+        }
+        let (page, more) = self.store.awaited(sweep.after.as_ref(), PAGE).await?;
+        let query = Query {
+            parents: page.iter().map(|awaited| awaited.key.clone()).collect(),
+            ..Query::default()
+        };
+        let found = self.store.read(&query).await?;
+        sweep.after = query.parents.last().filter(|_| more).cloned();
+        let findings = page.into_iter().filter_map(|awaited| {
+            let age = |at: Time| Duration::from_micros((at - awaited.since).max(0) as u64);
+            match found.standing(&awaited.key) {
+                standing if standing.is_present() => Some(Finding::Present(awaited.key)),
+                Standing::Unknown if self.lookups.covers(awaited.key.kind()) => {
+                    fell_due(age(sweep.previous), age(sweep.began))
+                        .then_some(Finding::Unknown(awaited.key))
+                }
+                _ => None,
+            }
+        });
+        Ok(findings.collect())
+    }
+
+    /// Says whether there is more to prune.
+    async fn prune(&mut self) -> Result<bool, StoreError> {
+        let now = now();
+        let mut most = self.store.prune_receipts(now, PAGE).await?;
+        let kept = [
+            (State::Skipped, Some(self.settings.remember)),
+            (State::Delivered, self.settings.journal_for),
+        ];
+        for (state, span) in kept {
+            if let Some(span) = span {
+                most = most.max(
+                    self.store
+                        .prune_history(state, now - micros(span), PAGE)
+                        .await?,
+                );
+            }
+        }
+        Ok(most == PAGE)
+    }
+}
