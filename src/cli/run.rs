@@ -10,6 +10,7 @@ use super::flags::broker::BrokerFlags;
 use super::flags::locks::LockFlags;
 use super::flags::reading::ReadingFlags;
 use super::flags::relay::RelayFlags;
+use super::flags::request::RequestFlags;
 use super::flags::store::StoreFlags;
 use super::logs::{LogFlags, Logs};
 use crate::observe::Observer;
@@ -19,6 +20,8 @@ use crate::relay::{self, Parts};
 pub struct Run {
     #[command(flatten)]
     broker: BrokerFlags,
+    #[command(flatten)]
+    request: RequestFlags,
     #[command(flatten)]
     reading: ReadingFlags,
     #[command(flatten)]
@@ -67,8 +70,7 @@ impl Run {
         let kinds: Vec<&str> = kinds.iter().map(String::as_str).collect();
         let broker = self.broker.check(&mut mistakes);
         let reader = self.reading.check(&mut mistakes);
-        // TODO: flatten RequestFlags into Run and check them here.
-        let request = Some((crate::target::Target, crate::target::Lookups));
+        let request = (self.request).check(&kinds, reader.as_ref(), broker.as_ref(), &mut mistakes);
         let store = self.store.check(&mut mistakes);
         let locks = self.locks.check(&mut mistakes);
         let looked_up = |kind: &str| {

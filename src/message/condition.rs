@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::found::Found;
+use super::selector::Source;
 use super::{Pattern, Selector};
 
 /// `SEL==a,b`, `SEL!=a,b`, `SEL` or `!SEL`.
@@ -56,6 +57,15 @@ impl Condition {
             values,
             negated,
         })
+    }
+
+    /// Whether it tests an answer's status, alone or with other parts.
+    pub fn reads_status(&self) -> bool {
+        !self.selector.reads_only(|it| *it != Source::Status)
+    }
+
+    pub fn reads_body(&self) -> bool {
+        !self.selector.reads_only(|it| !it.is_in_body())
     }
 
     /// An array equals a value if one of its members does. What is absent equals only `null`.

@@ -192,6 +192,11 @@ impl Message {
         &self.0.frame.envelope
     }
 
+    /// Whether it is one of several that came in one delivery.
+    pub fn is_part(&self) -> bool {
+        self.0.frame.position.is_some() || !matches!(self.0.focus, Focus::Whole { .. })
+    }
+
     /// The request's body.
     pub fn payload(&self) -> Bytes {
         self.0.payload().clone()

@@ -10,7 +10,7 @@ mod line;
 mod verdict;
 mod version;
 
-pub use answer::{Answer, Reply};
+pub use answer::{Answer, Criteria, Reply, Response};
 pub use breaker::{Breaker, Cost, Gate};
 pub use entity::{
     Author, Context, DEFAULT_MAX_ATTEMPTS, Entity, Next, Outcome, Overtaken, Policy, Row,

@@ -1,7 +1,33 @@
 //! The service: requests, and lookups of what it already has.
 
-use crate::message::{Change, Digest, Key, Op};
-use crate::rules::Answer;
+mod client;
+mod cloudevents;
+mod connection;
+mod endpoint;
+mod extra;
+mod headers;
+mod holes;
+mod idle;
+mod lookup;
+mod path;
+mod queue;
+mod route;
+mod service;
+
+use bytes::Bytes;
+
+pub use client::Client;
+pub use endpoint::Endpoint;
+pub use extra::ExtraHeader;
+pub use holes::Names;
+pub use lookup::{Database, HttpLookup, Lookup, Lookups, SqlLookup};
+pub use path::Path;
+pub use queue::Queue;
+pub use route::{Route, Routes};
+pub use service::{Proven, Service};
+
+use crate::message::{Change, Digest, Envelope, Message, Op, Origin};
+use crate::rules::{Answer, Reply};
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -16,38 +42,86 @@ pub struct Request {
     pub traceparent: Option<String>,
 }
 
+impl Request {
+    fn first(&self) -> &Change {
+        &self.changes[0]
+    }
+
+    /// What `part` gives, if that is the same for every change.
+    fn shared<'a, T: PartialEq>(&'a self, part: impl Fn(&'a Change) -> T) -> Option<T> {
+        let mut parts = self.changes.iter().map(part);
+        parts.next().filter(|first| parts.all(|it| it == *first))
+    }
+
+    /// The body, if this is a batch.
+    fn together(&self) -> Option<Bytes> {
+        (self.first().facts.origin == Origin::Batch).then(|| {
+            let items: Vec<_> = self.changes.iter().map(|it| &it.message).collect();
+            Message::together(&items)
+        })
+    }
+}
+
 /// Shared by all requests in flight.
 #[derive(Debug)]
-pub struct Target;
+pub enum Target {
+    Service(Box<Service>),
+    Queue(Box<dyn Queue>),
+}
+
+/// What [`Target::send`] would send. The values of headers that may be secrets are marked as
+/// sensitive.
+pub enum Preview<'a> {
+    Http {
+        url: String,
+        request: Box<http::Request<Bytes>>,
+    },
+    Amqp {
+        queue: &'a str,
+        envelope: Box<Envelope>,
+    },
+}
 
 impl Target {
     /// Answers within `--timeout`.
     pub async fn send(&self, request: Request) -> Answer {
-        todo!("{request:?}")
+        match self {
+            Target::Service(service) => service.send(request).await,
+            Target::Queue(queue) => queue.publish(queue::envelope(&request)).await,
+        }
     }
 
     /// Whether the service takes connections, found out without a request.
     pub async fn reachable(&self) -> Result<(), String> {
-        todo!()
+        match self {
+            Target::Service(service) => service.reachable().await,
+            Target::Queue(queue) => queue.reachable().await,
+        }
     }
 
     /// Items of a batch can share a request only where this is equal.
     pub fn route_of(&self, kind: &str, op: Op) -> usize {
-        todo!("{kind} {op:?}")
-    }
-}
-
-/// `--exists` and `--exists-sql`.
-#[derive(Debug)]
-pub struct Lookups;
-
-impl Lookups {
-    pub fn covers(&self, kind: &str) -> bool {
-        todo!("{kind}")
+        match self {
+            Target::Service(service) => service.routes.number(kind, op),
+            Target::Queue(_) => 0,
+        }
     }
 
-    /// Answers within `--timeout`. An error is neither yes nor no, and is fit for a log.
-    pub async fn exists(&self, key: &Key) -> Result<bool, String> {
-        todo!("{key}")
+    /// Reads no file and opens no connection.
+    pub fn preview(&self, request: &Request) -> Result<Preview<'_>, Reply> {
+        match self {
+            Target::Service(service) => service.preview(request).map_err(Reply::cause),
+            Target::Queue(queue) => Ok(Preview::Amqp {
+                queue: queue.name(),
+                envelope: Box::new(queue::envelope(request)),
+            }),
+        }
+    }
+
+    /// Takes leave of the broker, if that is where messages go.
+    pub async fn close(&self) {
+        if let Target::Queue(queue) = self {
+            queue.close().await;
+        }
     }
 }

@@ -3,10 +3,12 @@
 
 pub mod broker;
 pub mod locks;
+mod lookups;
 mod mistakes;
 mod per_kind;
 pub mod reading;
 pub mod relay;
+pub mod request;
 pub mod store;
 mod urls;
 pub mod values;

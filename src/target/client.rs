@@ -1,0 +1,203 @@
+//! Requests to one endpoint, over held connections. No redirects and no proxies.
+
+use std::error::Error;
+use std::time::Duration;
+use std::{io, iter};
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue};
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use rustls::AlertDescription;
+use tokio::time::{Instant, timeout_at};
+
+use super::Endpoint;
+use super::connection::{Connection, Driver};
+use super::idle::Idle;
+use crate::rules::{Answer, Reply, Response};
+
+/// Common servers close an idle connection after 2 to 5 seconds, and a request that crosses such
+/// a close has an unknown outcome.
+const IDLE: Duration = Duration::from_secs(1);
+const MAX_ANSWER: usize = 16 << 20;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+#[derive(Debug)]
+pub struct Client {
+    pub endpoint: Endpoint,
+    idle: Idle<Connection>,
+}
+
+/// Why there is no response, fit for a log.
+pub(super) enum Silence {
+    Unsent(String),
+    Unanswered(String),
+}
+
+impl Client {
+    pub fn new(endpoint: Endpoint) -> Self {
+        let idle = Idle::new(IDLE);
+        Self { endpoint, idle }
+    }
+
+    /// The headers that every request has, with room for `more`.
+    pub(super) fn headers(&self, more: usize) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(2 + more);
+        headers.insert(HOST, self.endpoint.host_header.clone());
+        if let Some(login) = &self.endpoint.authorization {
+            headers.insert(AUTHORIZATION, login.clone());
+        }
+        headers
+    }
+
+    /// The response has its `whole` body, or else the start.
+    pub(super) async fn exchange(
+        &self,
+        request: http::Request<Bytes>,
+        whole: bool,
+        deadline: Instant,
+    ) -> Result<Response, Silence> {
+        let mut request = request.map(Full::new);
+        loop {
+            let held = self.held(deadline).await;
+            let is_new = held.is_none();
+            let mut connection = match held {
+                Some(connection) => connection,
+                None => self.connect(deadline).await.map_err(Silence::Unsent)?,
+            };
+            let sending = connection.sender.try_send_request(request);
+            let mut failure = match timeout_at(deadline, connection.driver.during(sending)).await {
+                Ok(Ok(response)) => {
+                    let response = read(response, &mut connection.driver, whole, deadline).await;
+                    if response.cut_short.is_none() && connection.driver.is_open() {
+                        self.idle.put(connection);
+                    }
+                    return Ok(response);
+                }
+                Ok(Err(failure)) => failure,
+                Err(_) => return Err(self.unanswered("--timeout has passed")),
+            };
+            let cause = causes(failure.error()).last().map(ToString::to_string);
+            let cause = cause.unwrap_or_default();
+            request = match failure.take_message() {
+                Some(unsent) if !is_new => unsent,
+                None if !refuses_certificate(failure.error()) => {
+                    return Err(self.unanswered(&cause));
+                }
+                _ => return Err(Silence::Unsent(self.unconnected(&cause))),
+            };
+        }
+    }
+
+    pub(super) async fn connect(&self, deadline: Instant) -> Result<Connection, String> {
+        // Boxed, or every request's future would have room for a TLS handshake.
+        match timeout_at(deadline, Box::pin(Connection::open(&self.endpoint))).await {
+            Ok(opened) => opened.map_err(|error| self.unconnected(&error.to_string())),
+            Err(_) => Err(self.unconnected("--timeout has passed")),
+        }
+    }
+
+    async fn held(&self, deadline: Instant) -> Option<Connection> {
+        loop {
+            let mut connection = self.idle.take()?;
+            // One that was answered early may still be writing, to a service that does not read.
+            let patience = deadline.min(Instant::now() + IDLE / 20);
+            if timeout_at(patience, connection.is_usable()).await == Ok(true) {
+                return Some(connection);
+            }
+        }
+    }
+
+    fn unconnected(&self, cause: &str) -> String {
+        format!("cannot connect to {}: {cause}", self.endpoint)
+    }
+
+    fn unanswered(&self, cause: &str) -> Silence {
+        Silence::Unanswered(format!("no answer from {}: {cause}", self.endpoint))
+    }
+}
+
+impl From<Silence> for Answer {
+    fn from(silence: Silence) -> Self {
+        match silence {
+            Silence::Unsent(cause) => Answer::Unreachable(Reply::cause(cause)),
+            Silence::Unanswered(cause) => Answer::Unanswered(Reply::cause(cause)),
+        }
+    }
+}
+
+async fn read(
+    response: http::Response<Incoming>,
+    driver: &mut Driver,
+    whole: bool,
+    deadline: Instant,
+) -> Response {
+    let (head, mut body) = response.into_parts();
+    let room = if whole { MAX_ANSWER } else { Reply::EXCERPT };
+    let (mut kept, mut length) = (Vec::new(), 0);
+    let reading = async {
+        while !body.is_end_stream()
+            && let Some(frame) = driver.during(body.frame()).await
+        {
+            let frame = frame.or(Err("the answer was cut short"))?;
+            let data = frame.into_data().unwrap_or_default();
+            kept.extend_from_slice(&data[..data.len().min(room - kept.len())]);
+            length += data.len();
+            if length > MAX_ANSWER {
+                return Err("the answer is longer than 16 MiB");
+            }
+        }
+        Ok(())
+    };
+    let ended = timeout_at(deadline, reading).await;
+    let ended = ended.unwrap_or(Err("the answer did not end within --timeout"));
+    let content_type = head.headers.get(CONTENT_TYPE).filter(|_| whole);
+    Response {
+        status: head.status.as_u16(),
+        content_type: content_type.map(|it| Bytes::copy_from_slice(it.as_bytes())),
+        retry_after: (head.headers.get(RETRY_AFTER)).and_then(|it| wait(it, Timestamp::now())),
+        body: kept.into(),
+        cut_short: ended.err(),
+    }
+}
+
+/// `Retry-After` is in seconds, or a date.
+fn wait(retry_after: &HeaderValue, now: Timestamp) -> Option<Duration> {
+    let text = retry_after.to_str().ok()?;
+    let seconds = text.parse().ok().or_else(|| {
+        let then = DateTimeParser::new().parse_timestamp(text).ok()?;
+        Some(then.duration_since(now).as_secs_f64())
+    })?;
+    Duration::try_from_secs_f64(seconds.clamp(0.0, MAX_RETRY_AFTER.as_secs_f64())).ok()
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
+/// TLS 1.3 tells a client that its certificate is refused only after the client has written.
+fn refuses_certificate(error: &hyper::Error) -> bool {
+    use AlertDescription::{
+        AccessDenied, BadCertificate, CertificateExpired, CertificateRequired, CertificateRevoked,
+        CertificateUnknown, DecryptError, UnknownCA, UnsupportedCertificate,
+    };
+    let tls =
+        causes(error).find_map(|it| it.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref());
+    matches!(
+        tls,
+        Some(rustls::Error::AlertReceived(
+            AccessDenied
+                | BadCertificate
+                | CertificateExpired
+                | CertificateRequired
+                | CertificateRevoked
+                | CertificateUnknown
+                | DecryptError
+                | UnknownCA
+                | UnsupportedCertificate
+        ))
+    )
+}

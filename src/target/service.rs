@@ -1,0 +1,197 @@
+//! Changes to HTTP requests, and their responses to answers.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashSet;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Method, Uri};
+use tokio::time::Instant;
+
+use super::holes::{self, Name};
+use super::idle::lock;
+use super::{Client, ExtraHeader, Preview, Request, Route, Routes, cloudevents, headers};
+use crate::message::{Digest, Op, Origin, Piece};
+use crate::rules::{Answer, Criteria, Reply, Response};
+
+/// URLs with holes could be without number.
+const MAX_PROVEN: usize = 1024;
+
+#[derive(Debug)]
+pub struct Service {
+    pub client: Client,
+    pub timeout: Duration,
+    pub routes: Routes,
+    pub headers: Arc<[ExtraHeader]>,
+    pub content_type: Option<HeaderValue>,
+    pub cloudevents: bool,
+    pub criteria: Criteria,
+    pub proven: Proven,
+}
+
+/// The URLs for deletes that do not name an id and have answered 2xx. At any other, a 404 may
+/// mean that the URL is wrong.
+#[derive(Default)]
+pub struct Proven(Mutex<HashSet<(Method, Uri)>>);
+
+/// A response, and whether a 404 would have completed the request.
+type Exchange = Result<(Response, bool), Answer>;
+
+impl Service {
+    pub(super) async fn send(&self, mut request: Request) -> Answer {
+        let deadline = Instant::now() + self.timeout;
+        let mut exchange = self.exchange(&request, deadline).await;
+        if let Ok((response, _)) = &exchange
+            && let Some(op) = self.fallback(&request, response.status)
+        {
+            // The entity is there, and an update would overwrite it with an id alone.
+            if request.first().facts.origin == Origin::Placeholder {
+                return Answer::Accepted;
+            }
+            // Under the same key, a service that remembers keys would repeat its refusal.
+            let derived = |key: Digest| Digest::of(&[&key.0, op.as_str().as_bytes()]);
+            request.idempotency_key = request.idempotency_key.map(derived);
+            request.op = op;
+            match Box::pin(self.exchange(&request, deadline)).await {
+                // Neither op fits, and the first refusal says why.
+                Ok((second, _)) if self.fallback(&request, second.status).is_some() => {}
+                second => exchange = second,
+            }
+        }
+        match exchange {
+            Ok((response, absence_is_done)) => self.criteria.judge(&response, absence_is_done),
+            Err(answer) => answer,
+        }
+    }
+
+    pub(super) async fn reachable(&self) -> Result<(), String> {
+        (self.headers.iter()).try_for_each(|header| header.common_value().map(drop))?;
+        let deadline = Instant::now() + self.timeout;
+        self.client.connect(deadline).await.map(drop)
+    }
+
+    pub(super) fn preview(&self, request: &Request) -> Result<Preview<'_>, String> {
+        let mut unread = HeaderValue::from_static("");
+        unread.set_sensitive(true);
+        let route = self.routes.of(request.first().key.kind(), request.op);
+        let files = self.headers.iter().filter(|it| it.is_file());
+        let built = self.build(
+            route,
+            request,
+            files.map(|it| (it, unread.clone())).collect(),
+        )?;
+        Ok(Preview::Http {
+            url: self.client.endpoint.origin().to_owned() + &route.path.redact(built.uri()),
+            request: Box::new(built),
+        })
+    }
+
+    fn fallback(&self, request: &Request, status: u16) -> Option<Op> {
+        let other = match (request.op, status) {
+            (Op::Update, 404) => Op::Create,
+            (Op::Create, 409) => Op::Update,
+            _ => return None,
+        };
+        let route = |op| self.routes.number(request.first().key.kind(), op);
+        (route(other) != route(request.op)).then_some(other)
+    }
+
+    async fn exchange(&self, request: &Request, deadline: Instant) -> Exchange {
+        let kind = request.first().key.kind();
+        let route = self.routes.of(kind, request.op);
+        let files = self.read_files().map_err(Reply::cause);
+        let built = self.build(route, request, files.map_err(Answer::Unreachable)?);
+        let built = built.map_err(Reply::cause).map_err(Answer::Rejected)?;
+
+        // A 404 to several deletes does not say that every one of them is gone.
+        let is_delete = request.op == Op::Delete && request.changes.len() == 1;
+        let takes_deletes = std::ptr::eq(route, self.routes.of(kind, Op::Delete));
+        let to_prove = (takes_deletes && !names_id(route, request))
+            .then(|| (route.method.clone(), built.uri().clone()));
+
+        let whole = self.criteria.read_body();
+        let response = self.client.exchange(built, whole, deadline).await?;
+        let is_right = to_prove.is_none_or(|url| self.proven.note(url, response.is_success()));
+        Ok((response, is_delete && is_right))
+    }
+
+    fn read_files(&self) -> Result<Vec<(&ExtraHeader, HeaderValue)>, String> {
+        let files = self.headers.iter().filter(|it| it.is_file());
+        let values = files.map(|it| Ok(it.common_value()?.map(|value| (it, value))));
+        values.filter_map(Result::transpose).collect()
+    }
+
+    /// An error is the message's fault.
+    fn build(
+        &self,
+        route: &Route,
+        request: &Request,
+        files: Vec<(&ExtraHeader, HeaderValue)>,
+    ) -> Result<http::Request<Bytes>, String> {
+        let message = &request.first().message;
+        let uri = route.path.render(|hole| holes::fill(hole, request));
+        let uri = uri.map_err(|problem| format!("--route: {problem}"))?;
+        let mut headers = self.client.headers(20);
+        let mut body = Bytes::new();
+        if route.method != Method::GET {
+            body = request.together().unwrap_or_else(|| message.payload());
+            // hyper leaves a length of 0 out, for which some servers refuse a POST.
+            headers.insert(CONTENT_LENGTH, body.len().into());
+            match &self.content_type {
+                Some(given) => drop(headers.insert(CONTENT_TYPE, given.clone())),
+                None => headers::add_content_type(&mut headers, message, &body),
+            }
+        }
+        headers::add_standard(&mut headers, request);
+        if self.cloudevents {
+            cloudevents::add(&mut headers, request);
+        }
+        for header in self.headers.iter() {
+            if let Some(value) = header.value_for(request)? {
+                headers.insert(&header.name, value);
+            }
+        }
+        for (header, value) in files {
+            headers.insert(&header.name, value);
+        }
+        let url_length = uri.path_and_query().map_or(0, |it| it.as_str().len());
+        headers::add_producers(&mut headers, message.envelope(), url_length);
+
+        let mut built = http::Request::new(body);
+        *built.method_mut() = route.method.clone();
+        *built.uri_mut() = uri;
+        *built.headers_mut() = headers;
+        Ok(built)
+    }
+}
+
+fn names_id(route: &Route, request: &Request) -> bool {
+    route.path.holes().any(|hole| match hole {
+        Piece::Selected(_) => {
+            holes::fill(hole, request).is_ok_and(|value| value == request.first().key.id())
+        }
+        _ => *hole == Piece::Named(Name::Id),
+    })
+}
+
+impl Proven {
+    /// Whether `url` has answered 2xx, now or before.
+    fn note(&self, url: (Method, Uri), success: bool) -> bool {
+        let mut urls = lock(&self.0);
+        if !success {
+            return urls.contains(&url);
+        }
+        if urls.len() == MAX_PROVEN {
+            urls.clear();
+        }
+        urls.insert(url);
+        true
+    }
+}
+
+impl std::fmt::Debug for Proven {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} URLs", lock(&self.0).len())
+    }
+}
