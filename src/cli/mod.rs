@@ -1,7 +1,11 @@
 //! The command line: flags to checked settings, and a file for each command.
 
+mod completions;
 pub mod flags;
+mod list;
 mod logs;
+mod migrate;
+mod operate;
 mod run;
 
 use std::process::ExitCode;
@@ -32,6 +36,9 @@ enum Command {
     /// Relay messages from RabbitMQ to the service
     #[command(before_help = EXAMPLE, after_help = VARIABLES)]
     Run(Box<run::Run>),
+    List(Box<list::List>),
+    Migrate(migrate::Migrate),
+    Completions(completions::Completions),
 }
 
 /// Exits with 2 for mistakes in the flags, and 1 for any other failure.
@@ -40,13 +47,19 @@ pub fn main() -> ExitCode {
     let Err(error) = execute(cli.command) else {
         return ExitCode::SUCCESS;
     };
+    if error.is::<operate::terminal::Closed>() {
+        return ExitCode::SUCCESS;
+    }
     match error.downcast::<Mistakes>() {
         Ok(mistakes) => {
             eprint!("{mistakes}");
             ExitCode::from(2)
         }
         Err(error) => {
-            eprintln!("error: {error}");
+            eprintln!(
+                "error: {}",
+                operate::terminal::printable(&error.to_string())
+            );
             ExitCode::FAILURE
         }
     }
@@ -60,6 +73,9 @@ fn execute(command: Command) -> anyhow::Result<()> {
     let result = runtime.block_on(async {
         match command {
             Command::Run(run) => run.execute().await,
+            Command::List(list) => list.execute().await,
+            Command::Migrate(migrate) => migrate.execute().await,
+            Command::Completions(completions) => completions.execute(),
         }
     });
     // A name lookup that hangs must not hold up the exit.
@@ -70,11 +86,12 @@ fn execute(command: Command) -> anyhow::Result<()> {
 /// The grammar, with a variable for every flag.
 fn command() -> clap::Command {
     fn with_variables(command: clap::Command) -> clap::Command {
+        let name = command.get_name().to_owned();
         let command = command.mut_args(|arg| {
             let Some(flag) = arg.get_long() else {
                 return arg;
             };
-            let variable = format!("KINRELAY_{}", flag.to_uppercase().replace('-', "_"));
+            let variable = variable(&name, flag);
             let repeats = matches!(arg.get_action(), ArgAction::Append);
             // A template often leaves a variable empty, which is meant as unset.
             if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) {
@@ -90,4 +107,18 @@ fn command() -> clap::Command {
         command.mut_subcommands(with_variables)
     }
     with_variables(Cli::command())
+}
+
+/// Commands are typed in the relay's container, among its variables. They share with it where the
+/// store and the broker are, while a filter or a switch answers only to a variable that names the
+/// command.
+fn variable(command: &str, flag: &str) -> String {
+    let shared = matches!(command, "run" | "explain")
+        || matches!(flag, "store" | "name")
+        || flag.starts_with("amqp");
+    let name = match shared {
+        true => format!("KINRELAY_{flag}"),
+        false => format!("KINRELAY_{command}_{flag}"),
+    };
+    name.to_uppercase().replace('-', "_")
 }

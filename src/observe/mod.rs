@@ -1,5 +1,6 @@
 //! Metrics, probes and the console.
 
 mod observer;
+pub mod report;
 
 pub use observer::{Observer, Part};

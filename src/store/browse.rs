@@ -1,11 +1,15 @@
 //! Pages of stored entries, by each of their indexes.
 
+use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
+use std::sync::Arc;
 
 use super::connection::Cells;
 use super::layout::{self, Shelf};
+use super::read::LIST;
 use super::sql::Sql;
-use super::{Result, Store};
+use super::{Result, Settings, Store, StoreError};
 use crate::message::Key;
 use crate::rules::{Entry, EntryId, Hold, Reason, State, Time};
 
@@ -29,12 +33,40 @@ impl Cursor {
         self.hold.at
     }
 
+    pub fn state(&self) -> State {
+        self.hold.state
+    }
+
     /// Before every entry in `state` whose [`Hold::at`] is `at` or later.
     pub fn before(state: State, at: Time) -> Self {
         Self {
             hold: Hold::new(state, Reason::Ready, at),
             id: EntryId::default(),
         }
+    }
+
+    /// Sorts as the pages of one state do.
+    pub fn rank(&self) -> impl Ord + use<> {
+        let ordinary = self.hold.reason != Reason::Conflict;
+        (ordinary, self.hold.at, self.id.writer, self.id.arrived)
+    }
+}
+
+/// One word that an operator can hand back to go on from here.
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bytes = postcard::to_stdvec(&(&self.hold, self.id)).map_err(|_| fmt::Error)?;
+        f.write_str(&const_hex::encode(bytes))
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let bytes = const_hex::decode(text.trim()).unwrap_or_default();
+        let (hold, id) = postcard::from_bytes(&bytes).or(Err("it is not the end of a page"))?;
+        Ok(Self { hold, id })
     }
 }
 
@@ -58,6 +90,36 @@ impl Stored {
 }
 
 impl Store {
+    /// As [`Store::open`], but a mistyped location is an error and not a new, empty store.
+    pub async fn open_existing(settings: Settings) -> Result<Self> {
+        let mut store = Self::new(Arc::new(settings));
+        let has_tables = store.dialect().has_history.to_owned();
+        let file = store.settings.location.file();
+        if file.is_some_and(|file| !file.exists())
+            || store.connection.number(has_tables).await? == 0
+        {
+            return Err(StoreError::Unusable(format!(
+                "there is no store at {}; give the --store that the relay runs with",
+                store.settings.location
+            )));
+        }
+        store.migrate().await?;
+        Ok(store)
+    }
+
+    /// Whether this name has no ledger row and no entry.
+    pub async fn is_blank(&mut self) -> Result<bool> {
+        let (all, mut sql) = (self.scope.all_entities(), Sql::queries(self.dialect()));
+        sql.push("SELECT 1 FROM kinrelay_ledger WHERE ")
+            .between("entity", &all)
+            .limit(1);
+        sql.push("SELECT 1")
+            .messages_by("place")
+            .between("place", &all)
+            .limit(1);
+        Ok(self.connection.number(sql.take()).await? == 0)
+    }
+
     /// Entries in `state`, by [`Hold::at`]. Among the skipped, conflicts come first.
     pub async fn page(
         &mut self,
@@ -112,16 +174,16 @@ impl Store {
         self.connection.rows(sql.take(), Stored::from).await
     }
 
-    /// The latest skipped and delivered entries of one entity, the latest first.
-    pub async fn history(&mut self, key: &Key, limit: usize) -> Result<Vec<Stored>> {
-        let mut sql = self.select_by("place");
-        sql.push("place = ").bytes(&self.scope.place(key, false));
-        let mut history = self.connection.rows(sql.take(), Stored::from).await?;
-        history.sort_unstable_by_key(|stored| {
-            std::cmp::Reverse((stored.entry.hold.at, stored.entry.id))
-        });
-        history.truncate(limit);
-        Ok(history)
+    /// Every held entry of `keys`, or every skipped and delivered one, in no order.
+    pub async fn entries_of(&mut self, keys: &[Key], held: bool) -> Result<Vec<Stored>> {
+        let mut entries = Vec::new();
+        for keys in keys.chunks(LIST) {
+            let mut sql = self.select_by("place");
+            sql.push("place")
+                .is_in(keys.iter().map(|key| self.scope.place(key, held)));
+            entries.extend(self.connection.rows(sql.take(), Stored::from).await?);
+        }
+        Ok(entries)
     }
 
     /// Reads a whole range of an index, so it takes time in proportion to the count.

@@ -10,7 +10,7 @@ use crate::message::{Digest, Key, Message};
 use crate::rules::{Entity, Entry, EntryId, Ledger, Standing};
 
 /// Values in one `IN`, and so in one round trip. At the longest key it stays within any packet limit.
-const LIST: usize = 512;
+pub(super) const LIST: usize = 512;
 
 #[derive(Debug, Default)]
 pub struct Query {
