@@ -1,12 +1,14 @@
 //! The command line: flags to checked settings, and a file for each command.
 
 mod completions;
+mod drain;
 pub mod flags;
 mod list;
 mod logs;
 mod migrate;
 mod operate;
 mod run;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,8 @@ enum Command {
     List(Box<list::List>),
     Migrate(migrate::Migrate),
     Completions(completions::Completions),
+    /// Tell the relay in this container to finish what it has begun and take nothing more
+    Drain,
 }
 
 /// Exits with 2 for mistakes in the flags, and 1 for any other failure.
@@ -76,6 +80,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
             Command::List(list) => list.execute().await,
             Command::Migrate(migrate) => migrate.execute().await,
             Command::Completions(completions) => completions.execute(),
+            Command::Drain => drain::execute(),
         }
     });
     // A name lookup that hangs must not hold up the exit.

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use anyhow::{anyhow, bail};
+use futures_util::future::join_all;
 
 use super::flags::Mistakes;
 use super::flags::broker::BrokerFlags;
 use super::flags::locks::LockFlags;
+use super::flags::observing::{Observing, ObservingFlags};
 use super::flags::reading::ReadingFlags;
 use super::flags::relay::RelayFlags;
 use super::flags::request::RequestFlags;
 use super::flags::store::StoreFlags;
 use super::logs::{LogFlags, Logs};
-use crate::observe::Observer;
+use super::signals::Signals;
+use crate::observe::{Address, Life, Listener, Observer, Serving, serve_probes};
 use crate::relay::{self, Parts};
 
 #[derive(clap::Args)]
@@ -31,40 +33,41 @@ pub struct Run {
     #[command(flatten)]
     locks: LockFlags,
     #[command(flatten)]
+    observing: ObservingFlags,
+    #[command(flatten)]
     logs: LogFlags,
 }
 
 impl Run {
     pub async fn execute(self) -> anyhow::Result<()> {
-        let (parts, logs) = self.check()?;
+        let (parts, observing, logs) = self.check()?;
+        let observer = Arc::new(Observer::new(&parts.reader.kinds()));
+        let signals = Signals::watch(observer.clone())?;
+        let probes = bind("--listen", observing.listen)?;
+
         logs.start();
         let store = &parts.store;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), store = %store.location, name = store.name, "starting");
+        let probes = probes.map(|port| serve_probes(port, observer.clone(), store.clone()));
 
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        );
-        let (observer, drain) = (Arc::new(Observer::default()), CancellationToken::new());
-        let signals = async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-            tracing::info!("stopping once the running requests have ended");
-            drain.cancel();
-            interrupt.recv().await;
-        };
-        tokio::select! {
+        let result = tokio::select! {
             biased;
-            result = relay::run(parts, observer.clone(), drain.clone()) => result?,
-            () = signals => anyhow::bail!("interrupted; the requests that were running will be repeated"),
+            result = relay::run(parts, observer.clone(), signals.drain.clone()) => result,
+            _ = signals.interrupted => bail!("interrupted; the requests that were running will be repeated"),
+        };
+        observer.enter(Life::Drained);
+        // A container that exits before it is told to would be started again.
+        if signals.drain.is_cancelled() && !signals.exit.is_cancelled() {
+            tracing::info!("drained; waiting for SIGTERM");
+            signals.exit.cancelled().await;
         }
+        join_all(probes.map(Serving::stop)).await;
+        result?;
         tracing::info!("stopped {}", observer.summary());
         Ok(())
     }
 
-    fn check(self) -> Result<(Parts, Logs), Mistakes> {
+    fn check(self) -> Result<(Parts, Observing, Logs), Mistakes> {
         let mut mistakes = Mistakes::default();
         let kinds = self.reading.kind_names();
         let kinds: Vec<&str> = kinds.iter().map(String::as_str).collect();
@@ -84,6 +87,7 @@ impl Run {
             locks.as_ref().map(|locks| locks.lease),
             &mut mistakes,
         );
+        let observing = self.observing.check(&mut mistakes);
         let logs = self.logs.check(&mut mistakes);
         let checked = || {
             let (target, lookups) = request?;
@@ -96,8 +100,13 @@ impl Run {
                 store: store?,
                 locks: locks?.redis,
             };
-            Some((parts, logs?))
+            Some((parts, observing?, logs?))
         };
         mistakes.or(checked())
     }
+}
+
+fn bind(flag: &str, address: Option<Address>) -> anyhow::Result<Option<Listener>> {
+    let listener = address.as_ref().map(Listener::bind).transpose();
+    listener.map_err(|problem| anyhow!("{flag}: {problem}"))
 }

@@ -1,91 +1,55 @@
 //! What the relay tells of itself as it runs.
 
-use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use tokio::sync::watch;
+
+use super::health::{Health, Life, Part};
+use super::metrics::{Metrics, OUTCOMES};
 use crate::message::Key;
 use crate::rules::{Outcome, Reason};
 
 /// At most so many warnings about single messages in each period.
 const WARNINGS: (u32, Duration) = (10, Duration::from_secs(10));
 
-/// Something that the relay cannot work without.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
-    /// The store, as its writer sees it.
-    Writes,
-    Reads,
-    /// The right to run under `--name`.
-    Name,
-    Locks,
-    Broker,
-    Service,
-}
-
-impl Part {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Part::Writes | Part::Reads => "store",
-            Part::Name => "name",
-            Part::Locks => "redis",
-            Part::Broker => "broker",
-            Part::Service => "service",
-        }
-    }
-}
-
+/// The calls that come with every message allocate nothing.
 #[derive(Debug)]
-pub struct Observer(Mutex<State>);
-
-#[derive(Debug)]
-struct State {
-    obstacles: BTreeMap<Part, String>,
-    totals: BTreeMap<&'static str, u64>,
-    warnings: (u32, Instant),
-}
-
-const STARTING: &str = "starting";
-
-impl Default for Observer {
-    fn default() -> Self {
-        let parts = [Part::Writes, Part::Name, Part::Broker, Part::Service];
-        Self(Mutex::new(State {
-            obstacles: parts.map(|part| (part, STARTING.to_owned())).into(),
-            totals: BTreeMap::new(),
-            warnings: (0, Instant::now()),
-        }))
-    }
+pub struct Observer {
+    pub(super) metrics: Metrics,
+    health: Mutex<Health>,
+    life: watch::Sender<Life>,
+    /// How many in this period, and when it began.
+    warnings: Mutex<(u32, Instant)>,
 }
 
 impl Observer {
-    /// What keeps `part` from working, or `None` once nothing does. Each change is logged.
-    pub fn obstacle(&self, part: Part, cause: Option<String>) {
-        let before = self.state().obstacles.get(&part).cloned();
-        match (&before, &cause) {
-            (_, Some(cause)) if before.as_ref() != Some(cause) => {
-                tracing::warn!("{}: {cause}", part.as_str())
-            }
-            (Some(before), None) if before != STARTING => {
-                tracing::info!("{}: ready", part.as_str())
-            }
-            _ => {}
+    pub fn new(kinds: &[&str]) -> Self {
+        Self {
+            metrics: Metrics::new(kinds),
+            health: Mutex::default(),
+            life: watch::Sender::new(Life::Running),
+            warnings: Mutex::new((0, Instant::now())),
         }
-        self.note(part, cause);
+    }
+
+    /// What keeps `part` from working, or `None` once nothing does. A change is logged.
+    pub fn obstacle(&self, part: Part, cause: Option<String>) {
+        match (self.is_news(part, cause.as_deref()), cause) {
+            (true, Some(cause)) => tracing::warn!("{}: {cause}", part.as_str()),
+            (true, None) => tracing::info!("{}: ready", part.as_str()),
+            (false, _) => {}
+        }
     }
 
     /// Like [`Observer::obstacle`], for what has been logged already.
     pub fn note(&self, part: Part, cause: Option<String>) {
-        let mut state = self.state();
-        match cause {
-            Some(cause) => state.obstacles.insert(part, cause),
-            None => state.obstacles.remove(&part),
-        };
+        self.is_news(part, cause.as_deref());
     }
 
     /// A change has met an outcome, and that is durable.
     pub fn outcome(&self, key: &Key, outcome: Outcome, reason: Reason) {
-        *self.state().totals.entry(outcome.as_str()).or_default() += 1;
+        self.metrics.add(key.kind(), outcome, reason, 1);
         let (entity, why) = (key, reason.as_str());
         match (outcome, reason) {
             (Outcome::Dead, _) if self.may_warn() => {
@@ -99,12 +63,22 @@ impl Observer {
     }
 
     /// A change's delivery may be acked, this long after it came.
-    pub fn settled(&self, _took: Duration) {}
+    pub fn settled(&self, took: Duration) {
+        self.metrics.settling.observe(took.as_secs_f64());
+    }
 
     /// A request has ended.
-    pub fn request(&self, _took: Duration) {}
+    pub fn request(&self, took: Duration) {
+        self.metrics.requests.observe(took.as_secs_f64());
+    }
 
     pub fn lookup(&self, key: &Key, answer: &Result<bool, String>) {
+        let label = match answer {
+            Ok(true) => "found",
+            Ok(false) => "missing",
+            Err(_) => "failed",
+        };
+        self.metrics.add_lookups(label, 1);
         match answer {
             Err(cause) if self.may_warn() => {
                 tracing::warn!(entity = %key, "a lookup failed: {cause}")
@@ -115,13 +89,13 @@ impl Observer {
 
     /// A delivery has gone back to its queue, as its entity is locked.
     pub fn nacked(&self, key: &Key) {
-        *self.state().totals.entry("nacked").or_default() += 1;
+        self.metrics.nacks.inc();
         tracing::debug!(entity = %key, "nacked, as the entity is locked");
     }
 
     /// A lock expired or vanished while it was held.
     pub fn lock_lost(&self, key: &Key) {
-        *self.state().totals.entry("locks_lost").or_default() += 1;
+        self.metrics.locks_lost.inc();
         if self.may_warn() {
             tracing::warn!(entity = %key, "a lock was lost");
         }
@@ -129,31 +103,66 @@ impl Observer {
 
     /// A write did not hold, as its entity had been written since it was read.
     pub fn race_lost(&self, key: &Key) {
-        *self.state().totals.entry("races_lost").or_default() += 1;
+        self.metrics.races_lost.inc();
         tracing::debug!(entity = %key, "judging again, as the entity was written meanwhile");
+    }
+
+    /// Life only moves forward.
+    pub fn enter(&self, life: Life) {
+        self.life.send_modify(|now| *now = life.max(*now));
     }
 
     /// Such as `accepted=12 skipped=3`.
     pub fn summary(&self) -> String {
-        let state = self.state();
-        let totals: Vec<_> = state
-            .totals
-            .iter()
-            .map(|(name, total)| format!("{name}={total}"))
-            .collect();
-        totals.join(" ")
+        let metrics = &self.metrics;
+        let outcomes = OUTCOMES.map(|outcome| (outcome.as_str(), metrics.total(outcome)));
+        let others = [
+            ("nacked", metrics.nacks.get()),
+            ("locks_lost", metrics.locks_lost.get()),
+            ("races_lost", metrics.races_lost.get()),
+        ];
+        let totals = outcomes.iter().chain(&others).filter(|(_, sum)| *sum > 0);
+        Vec::from_iter(totals.map(|(name, total)| format!("{name}={total}"))).join(" ")
+    }
+
+    pub(super) fn health(&self) -> Health {
+        lock(&self.health).clone()
+    }
+
+    pub(super) fn life(&self) -> Life {
+        *self.life.borrow()
+    }
+
+    pub(super) async fn reaches(&self, life: Life) {
+        _ = self.life.subscribe().wait_for(|now| *now >= life).await;
+    }
+
+    /// Why the relay is not ready, in words that anyone may see.
+    pub(super) fn missing(&self) -> Vec<String> {
+        match self.life() {
+            Life::Running => lock(&self.health).missing(),
+            Life::Draining => vec!["draining".to_owned()],
+            Life::Drained => vec!["drained".to_owned()],
+        }
+    }
+
+    fn is_news(&self, part: Part, cause: Option<&str>) -> bool {
+        match cause {
+            Some(cause) => lock(&self.health).obstruct(part, cause, Instant::now()),
+            None => lock(&self.health).clear(part),
+        }
     }
 
     fn may_warn(&self) -> bool {
-        let (count, since) = &mut self.state().warnings;
+        let (count, since) = &mut *lock(&self.warnings);
         if since.elapsed() >= WARNINGS.1 {
             (*count, *since) = (0, Instant::now());
         }
         *count = count.saturating_add(1);
         *count <= WARNINGS.0
     }
+}
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,6 +5,7 @@ pub mod broker;
 pub mod locks;
 mod lookups;
 mod mistakes;
+pub mod observing;
 mod per_kind;
 pub mod reading;
 pub mod relay;
