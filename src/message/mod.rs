@@ -38,4 +38,4 @@ pub use selector::Selector;
 pub use template::{Piece, Template};
 pub use view::View;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -103,6 +103,7 @@ impl Tenant {
     async fn claim(&mut self) -> Result<bool, String> {
         let name = self.store.settings().name.clone();
         let refused = |holder| format!("standing by, as the name {name:?} is held by {holder}");
+        let away = |error| format!("the store is away: {error}");
         if self.file.is_none() {
             match self
                 .store
@@ -115,13 +116,16 @@ impl Tenant {
             }
         }
         if self.file.is_some() && self.locks.is_none() {
-            return Ok(true);
+            // Commands find the relay by its name.
+            return self
+                .store
+                .lease(&self.tenure, Duration::ZERO)
+                .await
+                .map(|_| true)
+                .map_err(away);
         }
         let claim = self.store.lease(&self.tenure, self.lease).await;
-        match (
-            claim.map_err(|error| format!("the store is away: {error}"))?,
-            &mut self.locks,
-        ) {
+        match (claim.map_err(away)?, &mut self.locks) {
             (Claim::Refused(holder), _) => Err(refused(holder)),
             (Claim::Leased { ledger }, Some(locks)) => match locks.claim(&ledger).await {
                 Ok(Grant::Busy) => Err(refused(

@@ -20,3 +20,6 @@ pub use entry::{Entry, EntryId, Hold, Ids, NEVER, Reason, Replay, State, Time, T
 pub use ledger::{Ledger, Standing};
 pub use verdict::idempotency_key;
 pub use version::Version;
+
+#[cfg(test)]
+mod tests;

@@ -63,8 +63,11 @@ fn versioned(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
             true => Verdict::Skip(Reason::Stale),
             false => Verdict::Send(op),
         },
-        // Within one tick of a clock, a create after a delete can be real whatever its content.
-        Ordering::Equal if !entry.has_counter() && (deleted || content != ledger.last) => {
+        // Within one tick of a clock, what follows a delete or a dead change can be real whatever
+        // its content.
+        Ordering::Equal
+            if !entry.has_counter() && (deleted || has_dead || content != ledger.last) =>
+        {
             unversioned(entry, ledger, has_dead)
         }
         Ordering::Equal if op == Op::Delete || [ledger.first, ledger.last].contains(&content) => {

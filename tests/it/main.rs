@@ -5,4 +5,5 @@ mod broker;
 mod harness;
 mod locks;
 mod producers;
+mod store;
 mod support;

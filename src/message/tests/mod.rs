@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::*;
 use crate::cli::flags::reading::ReadingFlags;
 
-fn reader(flags: &str) -> Reader {
+pub(crate) fn reader(flags: &str) -> Reader {
     ReadingFlags::parse(flags).reader().unwrap()
 }
 

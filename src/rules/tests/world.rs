@@ -1,0 +1,453 @@
+//! One relay without I/O. It reads an entity back from its stored bytes before every step, so a
+//! rule that leaned on anything unsaved would fail here.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use crate::message::tests::reader;
+use crate::message::{
+    Change, Digest, Envelope, Facts, Identity, Key, Message, Op, Order, Origin, Reader,
+};
+use crate::rules::*;
+
+const HOUR: Time = 3_600_000_000;
+
+/// A change as its producer means it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Note {
+    pub key: &'static str,
+    pub op: Op,
+    pub body: String,
+    pub version: Option<(Order, u64)>,
+    pub message_id: Option<usize>,
+    pub parents: Vec<&'static str>,
+}
+
+pub fn note(op: Op, body: &str) -> Note {
+    Note {
+        key: "sku:1",
+        op,
+        body: body.to_owned(),
+        version: None,
+        message_id: None,
+        parents: Vec::new(),
+    }
+}
+
+impl Note {
+    pub fn of(self, key: &'static str) -> Self {
+        Self { key, ..self }
+    }
+
+    pub fn at(self, order: Order, version: u64) -> Self {
+        Self {
+            version: Some((order, version)),
+            ..self
+        }
+    }
+
+    pub fn id(self, id: usize) -> Self {
+        Self {
+            message_id: Some(id),
+            ..self
+        }
+    }
+
+    pub fn under(mut self, parent: &'static str) -> Self {
+        self.parents.push(parent);
+        self
+    }
+
+    fn change(&self) -> Change {
+        let content = Digest::of(&[
+            self.body.as_bytes(),
+            self.op.as_str().as_bytes(),
+            self.parents.concat().as_bytes(),
+        ]);
+        let version = self.version.map(|(_, version)| version.to_string());
+        // A body holds its version, so equal contents have equal versions.
+        let content = Digest::of(&[&content.0, version.as_deref().unwrap_or("").as_bytes()]);
+        let identity = |id: usize| Identity {
+            digest: Digest::of(&[&id.to_le_bytes(), &content.0]),
+            trusted: false,
+        };
+        let facts = Facts {
+            op: self.op,
+            version: version.as_deref().map(Version::parse),
+            order: self.version.map_or(Order::Clock, |(order, _)| order),
+            content,
+            identity: self.message_id.map(identity),
+            parents: self
+                .parents
+                .iter()
+                .filter(|_| self.op != Op::Delete)
+                .map(|parent| key(parent))
+                .collect(),
+            origin: Origin::Message,
+        };
+        let message = Message::whole(Envelope {
+            body: self.body.clone().into(),
+            ..Envelope::default()
+        });
+        Change {
+            key: key(self.key),
+            facts,
+            message,
+        }
+    }
+}
+
+pub fn key(text: &str) -> Key {
+    Key::parse(text).unwrap()
+}
+
+#[derive(Debug, Clone)]
+pub struct Sent {
+    pub key: Key,
+    pub op: Op,
+    pub body: String,
+    pub facts: Facts,
+    pub idempotency_key: Option<Digest>,
+    pub accepted: bool,
+}
+
+#[derive(Default)]
+struct Tables {
+    ledgers: BTreeMap<Key, Vec<u8>>,
+    rows: BTreeMap<EntryId, (Key, Vec<u8>, Message)>,
+    receipts: BTreeSet<(Key, Digest)>,
+}
+
+impl Tables {
+    fn ledger(&self, key: &Key) -> Ledger {
+        self.ledgers
+            .get(key)
+            .map(|bytes| postcard::from_bytes(bytes).unwrap())
+            .unwrap_or_default()
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&Key, Entry)> {
+        self.rows
+            .values()
+            .map(|(key, bytes, _)| (key, postcard::from_bytes(bytes).unwrap()))
+    }
+
+    fn entity(&self, key: &Key) -> Entity {
+        let own = self.rows.values().filter(|(of, ..)| of == key);
+        let own = own.map(|(_, bytes, _)| postcard::from_bytes::<Entry>(bytes).unwrap());
+        Entity::new(
+            key.clone(),
+            self.ledger(key),
+            own.filter(|entry| entry.hold.state.is_held()).collect(),
+        )
+    }
+}
+
+impl Surroundings for Tables {
+    fn is_present(&mut self, parent: &Key, _: &Entry) -> Option<bool> {
+        Some(self.ledger(parent).standing.is_present())
+    }
+
+    fn stand_in(&mut self, _: &Key, _: &Entry) -> Option<Next> {
+        None
+    }
+
+    fn any_held(&mut self, spans: &[(EntryId, EntryId)]) -> Option<bool> {
+        let within = |entry: &Entry| {
+            spans
+                .iter()
+                .any(|(first, last)| (first..=last).contains(&&entry.id))
+        };
+        Some(
+            self.entries()
+                .any(|(_, entry)| entry.hold.state.is_held() && within(&entry)),
+        )
+    }
+}
+
+/// Decides the answer to a request, from the requests so far and this one's body.
+pub type Service = Box<dyn FnMut(&[Sent], &str) -> Answer>;
+
+pub struct World {
+    tables: Tables,
+    now: Time,
+    ids: Ids,
+    reader: Arc<Reader>,
+    pub policy: Policy,
+    pub service: Service,
+    pub sent: Vec<Sent>,
+    pub outcomes: Vec<(Outcome, Reason)>,
+}
+
+impl World {
+    pub fn new() -> Self {
+        static PLAIN: LazyLock<Arc<Reader>> = LazyLock::new(|| Arc::new(reader("")));
+        Self::with(PLAIN.clone())
+    }
+
+    /// With a reader for [`World::publish`], under these flags.
+    pub fn reading(flags: &str) -> Self {
+        Self::with(Arc::new(reader(flags)))
+    }
+
+    fn with(reader: Arc<Reader>) -> Self {
+        Self {
+            tables: Tables::default(),
+            now: HOUR,
+            ids: Ids::new(1),
+            reader,
+            policy: Policy {
+                retry_delay: Duration::from_secs(1),
+                max_attempts: 5,
+                orphan_timeout: None,
+                journal: false,
+            },
+            service: Box::new(|_, _| Answer::Accepted),
+            sent: Vec::new(),
+            outcomes: Vec::new(),
+        }
+    }
+
+    /// The service gives these answers first, and accepts from then on.
+    pub fn answering(mut self, answers: &[Answer]) -> Self {
+        let mut answers = VecDeque::from(answers.to_vec());
+        self.service = Box::new(move |_, _| answers.pop_front().unwrap_or(Answer::Accepted));
+        self
+    }
+
+    pub fn deliver(&mut self, note: &Note) {
+        self.arrive(note.change());
+    }
+
+    pub fn publish(&mut self, routing_key: &str, body: &str) {
+        let envelope = Envelope {
+            routing_key: routing_key.to_owned().into(),
+            body: body.to_owned().into(),
+            ..Envelope::default()
+        };
+        self.reader
+            .read(envelope)
+            .into_iter()
+            .for_each(|change| self.arrive(change));
+    }
+
+    fn arrive(&mut self, change: Change) {
+        self.now += 1;
+        let (key, entry) = Entry::of(change, self.ids.next(self.now));
+        self.work(&key, Some(entry));
+    }
+
+    /// Lets an hour pass, and takes up what is due, until nothing is.
+    pub fn wait(&mut self) {
+        for _ in 0..100 {
+            self.now += HOUR;
+            let timed = |entry: &Entry| {
+                entry.hold.state == State::Orphan && self.policy.orphan_timeout.is_some()
+            };
+            let due = |entry: &Entry| {
+                entry.hold.state == State::Retry && entry.hold.at <= self.now || timed(entry)
+            };
+            let due: BTreeSet<Key> = self
+                .tables
+                .entries()
+                .filter(|(_, entry)| due(entry))
+                .map(|(key, _)| key.clone())
+                .collect();
+            let before = (self.sent.len(), self.outcomes.len());
+            due.iter().for_each(|key| self.work(key, None));
+            if before == (self.sent.len(), self.outcomes.len()) {
+                return;
+            }
+        }
+        panic!("the rules never come to rest");
+    }
+
+    /// Does as an operator's command would.
+    pub fn mend<T>(&mut self, key: &Key, change: impl FnOnce(&mut Entity, Time) -> T) -> T {
+        self.now += 1;
+        let mut entity = self.tables.entity(key);
+        let result = change(&mut entity, self.now);
+        self.commit(&mut entity);
+        self.wake(key);
+        result
+    }
+
+    pub fn stored(&self, state: State) -> Vec<Entry> {
+        self.tables
+            .entries()
+            .map(|(_, entry)| entry)
+            .filter(|entry| entry.hold.state == state)
+            .collect()
+    }
+
+    pub fn reasons(&self, state: State) -> Vec<&'static str> {
+        self.stored(state)
+            .iter()
+            .map(|entry| entry.hold.reason.as_str())
+            .collect()
+    }
+
+    pub fn accepted(&self) -> impl Iterator<Item = &Sent> {
+        self.sent.iter().filter(|sent| sent.accepted)
+    }
+
+    /// What a service that applies each accepted request would hold.
+    pub fn state(&self) -> BTreeMap<String, String> {
+        let mut state = BTreeMap::new();
+        for sent in self.accepted() {
+            match sent.op {
+                Op::Delete => state.remove(sent.key.as_str()),
+                _ => state.insert(sent.key.as_str().to_owned(), sent.body.clone()),
+            };
+        }
+        state
+    }
+
+    fn work(&mut self, key: &Key, mut arrival: Option<Entry>) {
+        let mut entity = self.tables.entity(key);
+        let was_present = entity.ledger().standing.is_present();
+        let mut woken = false;
+        loop {
+            let mut cx = Context {
+                now: self.now,
+                policy: &self.policy,
+                ids: &mut self.ids,
+                author: &*self.reader,
+            };
+            let has_receipt = |entry: &Entry| {
+                entry
+                    .receipt()
+                    .is_some_and(|digest| self.tables.receipts.contains(&(key.clone(), digest)))
+            };
+            for has in entity.deferred().map(has_receipt).collect::<Vec<_>>() {
+                entity.admit_deferred(has, &cx);
+            }
+            if let Some(entry) = arrival.take() {
+                let has = has_receipt(&entry);
+                entity.admit(Box::new(entry), has, &cx);
+            }
+            match entity.next(&mut self.tables, &mut cx) {
+                Next::Message(id) => entity.supply(self.tables.rows[&id].2.clone()),
+                Next::Send(op) => {
+                    self.commit(&mut entity);
+                    self.send(&mut entity, op);
+                    self.commit(&mut entity);
+                    woken |= entity.ledger().standing.is_present() && !was_present;
+                    entity = self.tables.entity(key);
+                }
+                Next::Nothing | Next::Resting => break,
+                Next::Pending => unreachable!("the tables always answer"),
+            }
+        }
+        self.commit(&mut entity);
+        if woken || entity.ledger().standing.is_present() {
+            self.wake(key);
+        }
+    }
+
+    fn wake(&mut self, parent: &Key) {
+        let orphans = self
+            .tables
+            .entries()
+            .filter(|(_, entry)| entry.hold.awaits.as_ref() == Some(parent));
+        let orphans: BTreeSet<Key> = orphans.map(|(key, _)| key.clone()).collect();
+        if self.tables.ledger(parent).standing.is_present() {
+            orphans.iter().for_each(|orphan| self.work(orphan, None));
+        }
+    }
+
+    fn send(&mut self, entity: &mut Entity, op: Op) {
+        let front = entity.front().unwrap();
+        let body = String::from_utf8(front.message.as_ref().unwrap().payload().to_vec()).unwrap();
+        let answer = (self.service)(&self.sent, &body);
+        self.sent.push(Sent {
+            key: entity.key().clone(),
+            op,
+            body,
+            facts: front.facts.clone(),
+            idempotency_key: idempotency_key("shop", entity.key(), front, entity.ledger()),
+            accepted: answer == Answer::Accepted,
+        });
+        let cost = if matches!(answer, Answer::Unwell { .. }) {
+            Cost::Nothing
+        } else {
+            Cost::Attempt
+        };
+        let mut cx = Context {
+            now: self.now,
+            policy: &self.policy,
+            ids: &mut self.ids,
+            author: &*self.reader,
+        };
+        entity.answered(
+            op,
+            &Settlement::Answered {
+                answer,
+                cost,
+                jitter: 0,
+            },
+            &mut cx,
+        );
+    }
+
+    fn commit(&mut self, entity: &mut Entity) {
+        let Write {
+            key,
+            ledger,
+            rows,
+            receipts,
+            forget,
+            outcomes,
+        } = entity.save();
+        let tables = &mut self.tables;
+        if let Some(ledger) = ledger {
+            assert_eq!(ledger.revision, tables.ledger(&key).revision + 1);
+            tables
+                .ledgers
+                .insert(key.clone(), postcard::to_stdvec(&ledger).unwrap());
+        }
+        for row in rows {
+            match row {
+                Row::Insert(key, entry) => {
+                    let row = (
+                        key,
+                        postcard::to_stdvec(&entry).unwrap(),
+                        entry.message.unwrap(),
+                    );
+                    assert!(tables.rows.insert(entry.id, row).is_none());
+                }
+                Row::Update(entry) => {
+                    tables.rows.get_mut(&entry.id).unwrap().1 = postcard::to_stdvec(&entry).unwrap()
+                }
+                Row::Delete(entry) => assert!(tables.rows.remove(&entry.id).is_some()),
+            }
+        }
+        tables.receipts.retain(|(of, _)| !forget || *of != key);
+        tables
+            .receipts
+            .extend(receipts.into_iter().map(|digest| (key.clone(), digest)));
+        self.outcomes.extend(outcomes);
+
+        // A relay that dies here must leave something that calls the next one to the line.
+        if let Some(front) = tables.entity(&key).front() {
+            let called = match front.hold.state {
+                State::Retry => front.hold.at != NEVER,
+                _ => front.hold.awaits.is_some() || front.hold.reason == Reason::Gap,
+            };
+            assert!(called, "stranded: {front:?}");
+        }
+    }
+}
+
+pub fn failed() -> Answer {
+    Answer::Failed(Reply::default())
+}
+
+pub fn rejected() -> Answer {
+    Answer::Rejected(Reply::default())
+}
+
+pub fn unanswered() -> Answer {
+    Answer::Unanswered(Reply::default())
+}
