@@ -164,7 +164,8 @@ fn children_end_as_the_newest_master_lists_them() {
         let deleted = rng.u8(..3) == 0;
         for version in 1..=6 {
             lines = (0..5)
-                .filter_map(|id| rng.bool().then(|| json!({"id": id, "count": rng.u8(..2)})))
+                .map(|id| json!({"id": id, "count": rng.u8(..4)}))
+                .filter(|line| line["count"].as_u64() < Some(2))
                 .collect();
             history.push((
                 "order.updated".to_owned(),
