@@ -9,6 +9,8 @@ mod migrate;
 mod operate;
 mod run;
 mod signals;
+mod status;
+mod why;
 
 use std::process::ExitCode;
 
@@ -38,7 +40,9 @@ enum Command {
     /// Relay messages from RabbitMQ to the service
     #[command(before_help = EXAMPLE, after_help = VARIABLES)]
     Run(Box<run::Run>),
+    Status(status::Status),
     List(Box<list::List>),
+    Why(why::Why),
     Migrate(migrate::Migrate),
     Completions(completions::Completions),
     /// Tell the relay in this container to finish what it has begun and take nothing more
@@ -77,7 +81,9 @@ fn execute(command: Command) -> anyhow::Result<()> {
     let result = runtime.block_on(async {
         match command {
             Command::Run(run) => run.execute().await,
+            Command::Status(status) => status.execute().await,
             Command::List(list) => list.execute().await,
+            Command::Why(why) => why.execute().await,
             Command::Migrate(migrate) => migrate.execute().await,
             Command::Completions(completions) => completions.execute(),
             Command::Drain => drain::execute(),

@@ -188,10 +188,50 @@ impl Store {
 
     /// Reads a whole range of an index, so it takes time in proportion to the count.
     pub async fn count(&mut self, state: State) -> Result<u64> {
+        self.count_turns(self.scope.turns(state)).await
+    }
+
+    /// How many of the skipped are conflicts.
+    pub async fn count_conflicts(&mut self) -> Result<u64> {
+        let turns = self.scope.turn_at(Shelf::Conflict, 0)..self.scope.turn_at(Shelf::Skipped, 0);
+        self.count_turns(turns).await
+    }
+
+    /// What is awaited, in order, with the number of entries that wait for each.
+    pub async fn count_awaited(
+        &mut self,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<(Key, u64)>> {
+        let all = self.scope.all_entities();
+        let rest = after.map_or(all.start, |after| self.scope.entity(after))..all.end;
+        let mut sql = Sql::queries(self.dialect());
+        sql.push("SELECT awaits, count(*)")
+            .messages_by("awaits")
+            .between("awaits", &rest);
+        sql.push(" GROUP BY awaits ORDER BY awaits").limit(limit);
+        self.connection.rows(sql.take(), counted).await
+    }
+
+    /// Those of `awaited` that entries wait for, with their number.
+    pub async fn count_orphans_of(&mut self, awaited: &[Key]) -> Result<Vec<(Key, u64)>> {
+        let mut counts = Vec::new();
+        for keys in awaited.chunks(LIST) {
+            let mut sql = Sql::queries(self.dialect());
+            sql.push("SELECT awaits, count(*)").messages_by("awaits");
+            sql.push("awaits IS NOT NULL AND awaits")
+                .is_in(keys.iter().map(|key| self.scope.entity(key)))
+                .push(" GROUP BY awaits");
+            counts.extend(self.connection.rows(sql.take(), counted).await?);
+        }
+        Ok(counts)
+    }
+
+    async fn count_turns(&mut self, turns: Range<Vec<u8>>) -> Result<u64> {
         let mut sql = Sql::queries(self.dialect());
         sql.push("SELECT count(*)")
             .messages_by("turn")
-            .between("turn", &self.scope.turns(state));
+            .between("turn", &turns);
         Ok(self.connection.number(sql.take()).await?.unsigned_abs())
     }
 
@@ -207,4 +247,11 @@ impl Store {
             self.scope.turn(&cursor.hold, cursor.id)
         })..turns.end
     }
+}
+
+fn counted(row: &dyn Cells) -> Result<(Key, u64)> {
+    Ok((
+        layout::entity_from(&row.bytes(0)?)?,
+        row.int(1)?.unsigned_abs(),
+    ))
 }

@@ -15,3 +15,4 @@ mod urls;
 pub mod values;
 
 pub use mistakes::Mistakes;
+pub(super) use per_kind::is_kind_name;

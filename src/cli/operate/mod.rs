@@ -8,12 +8,50 @@ use std::ops::Range;
 use anyhow::bail;
 use foldhash::HashMap;
 
-use crate::message::Message;
+use super::flags::{Mistakes, is_kind_name};
+use crate::message::{Key, Message};
 use crate::rules::{Entry, EntryId};
 use crate::store::{Query, Settings, Store};
 
 /// Of the messages that a command has in memory at once.
 const MESSAGE_BYTES: usize = 8 << 20;
+
+#[derive(clap::Args)]
+pub struct EntityArguments {
+    /// The entity's kind, or KIND:ID
+    kind: String,
+
+    /// Its id. The parts of a tuple are joined by commas
+    #[arg(allow_negative_numbers = true)]
+    id: Option<String>,
+}
+
+impl EntityArguments {
+    pub fn check(self, mistakes: &mut Mistakes) -> Option<Key> {
+        let (kind, id) = match (&self.id, self.kind.split_once(':')) {
+            (Some(id), _) => (self.kind.as_str(), id.as_str()),
+            (None, both) => both.unwrap_or((&self.kind, "")),
+        };
+        let kind = mistakes.check("KIND", kind_name(kind));
+        if id.is_empty() {
+            mistakes.add(
+                "ID",
+                "give the entity's id after its kind, as in sku 101010",
+            );
+        }
+        Some(Key::new(kind?, id))
+    }
+}
+
+pub fn kind_name(text: &str) -> Result<&str, String> {
+    let name = Some(text.trim()).filter(|name| is_kind_name(name) && name.len() <= Key::MAX_KIND);
+    name.ok_or_else(|| format!("{text:?} is not a kind; write the NAME of the relay's --kind"))
+}
+
+/// `1 row`, `2 rows`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
 
 /// The end of a command's `--help`.
 pub fn variables(command: &str) -> String {

@@ -2,8 +2,16 @@
 //!
 //! Its text comes from producers and services as they wrote it, so whoever shows it escapes it.
 
+mod blocked;
+mod link;
 mod row;
 mod selection;
+mod status;
+mod why;
 
+pub use blocked::{Blocked, Cycle, Tree, Twig, blocked};
+pub use link::{Cause, Link};
 pub use row::{Moment, Name, Row, list_name};
 pub use selection::{Filter, Selection};
+pub use status::{Failure, Status, Tally, status};
+pub use why::{Mend, Why, why};

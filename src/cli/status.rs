@@ -1,0 +1,123 @@
+//! `kinrelay status`
+
+use super::flags::Mistakes;
+use super::flags::store::StoreFlags;
+use super::operate::terminal::{self, OutputFlags, line, table};
+use super::operate::{self, variables};
+use crate::observe::report::{self, Blocked, Failure, Tally, Tree};
+use crate::relay::now;
+
+const EXAMPLE: &str = "\
+Example:
+  kinrelay status --store postgres://relay@db/shop --name catalog";
+
+/// Show what is held, for how long, and the missing parents that block the most
+#[derive(clap::Args)]
+#[command(before_help = EXAMPLE, after_help = variables("status"))]
+pub struct Status {
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+impl Status {
+    pub async fn execute(self) -> anyhow::Result<()> {
+        let mut mistakes = Mistakes::default();
+        let settings = self.store.check(&mut mistakes);
+        let mut store = operate::open(mistakes.or(settings)?).await?;
+        let status = report::status(&mut store, now()).await?;
+        store.close().await;
+        if self.output.json {
+            return terminal::json_lines([status]);
+        }
+        print_counts(&status)?;
+        print_blocked(&status.blocked)?;
+        print_causes("Retries", &status.retries)?;
+        print_causes("Dead letters", &status.dead)
+    }
+}
+
+fn print_counts(status: &report::Status) -> anyhow::Result<()> {
+    let conflicts = match status.conflicts {
+        0 => String::new(),
+        count => format!("{count} to decide on: list skipped --reason conflict"),
+    };
+    let row = |name: &str, tally: &Tally, conflicts: &str| {
+        let age = tally.oldest.map(|oldest| oldest.distance(status.at.0));
+        [
+            name.to_owned(),
+            tally.count.to_string(),
+            age.unwrap_or_default(),
+            conflicts.to_owned(),
+        ]
+    };
+    let rows = [
+        row("orphans", &status.orphans, ""),
+        row("retries", &status.retries, ""),
+        row("dead", &status.dead, ""),
+        row("skipped", &status.skipped, &conflicts),
+        row("delivered", &status.delivered, ""),
+    ];
+    table(["STATE", "ROWS", "OLDEST", "CONFLICTS"], &rows)
+}
+
+fn print_blocked(blocked: &Blocked) -> anyhow::Result<()> {
+    if !blocked.trees.is_empty() {
+        heading(
+            "Missing parents",
+            blocked.trees.len() as u64,
+            blocked.tree_count,
+        )?;
+        let row = |Tree { root, blocks, .. }: &Tree| {
+            [
+                blocks.to_string(),
+                root.name.kind.clone(),
+                root.name.id.clone(),
+                root.summary.clone(),
+            ]
+        };
+        table(
+            ["BLOCKS", "KIND", "ID", "CAUSE"],
+            &Vec::from_iter(blocked.trees.iter().map(row)),
+        )?;
+    }
+    if !blocked.cycles.is_empty() {
+        heading("Cycles", blocked.cycles.len() as u64, blocked.cycle_count)?;
+    }
+    for cycle in &blocked.cycles {
+        let mut names: Vec<String> = cycle.members.iter().map(ToString::to_string).collect();
+        if cycle.length > names.len() {
+            names.push(format!("{} more", cycle.length - names.len()));
+        }
+        names.extend(names.first().cloned());
+        line(format!("{} (blocks {})", names.join(" -> "), cycle.blocks))?;
+    }
+    Ok(())
+}
+
+fn print_causes(title: &str, tally: &Tally) -> anyhow::Result<()> {
+    if tally.causes.is_empty() {
+        return Ok(());
+    }
+    heading(&format!("{title} by cause"), tally.examined, tally.count)?;
+    let row = |Failure { count, example }: &Failure| {
+        [
+            count.to_string(),
+            example.kind.as_deref().unwrap_or("-").to_owned(),
+            example.reason.to_owned(),
+            example.id.clone().unwrap_or_default(),
+            example.explanation(),
+        ]
+    };
+    let rows = Vec::from_iter(tally.causes.iter().map(row));
+    table(["ROWS", "KIND", "REASON", "FIRST ID", "DETAIL"], &rows)
+}
+
+fn heading(title: &str, shown: u64, all: u64) -> anyhow::Result<()> {
+    line("")?;
+    match shown < all {
+        true => line(format!("{title} (the first {shown} of {all})")),
+        false => line(title),
+    }
+}
