@@ -5,5 +5,7 @@ mod broker;
 mod harness;
 mod locks;
 mod producers;
+mod replicas;
+mod run;
 mod store;
 mod support;

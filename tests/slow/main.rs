@@ -4,4 +4,8 @@
 mod support;
 
 mod broker;
+mod outages;
+mod pace;
+mod pgbouncer;
+mod pruning;
 mod redis;

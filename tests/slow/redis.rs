@@ -1,9 +1,12 @@
-//! Locks through a Sentinel failover, and on a Redis Cluster.
+//! Locks and replicas through a Sentinel failover, and on a Redis Cluster.
+
+use std::time::Duration;
 
 use deadpool_redis::redis::{FromRedisValue, Value};
 use kinrelay::lock::Grant::{Busy, Renewed, Taken};
 use kinrelay::message::Key;
 
+use crate::support::catalogue::*;
 use crate::support::*;
 
 /// The relay's user has only the commands that the manual lists.
@@ -24,8 +27,8 @@ fn skus(ids: std::ops::Range<u32>) -> Vec<Key> {
     ids.map(|id| Key::new("sku", &id.to_string())).collect()
 }
 
-#[tokio::test]
-async fn locks_follow_a_sentinel_to_the_new_master() {
+/// A master, its replica and their sentinel.
+async fn watched() -> [Server; 3] {
     let settings = format!("{PASSWORDS}repl-diskless-sync-delay 0\n");
     let master = Server::start_with(ServerKind::Redis, &settings).await;
     let settings = format!("{PASSWORDS}replicaof 127.0.0.1 {}\n", master.port());
@@ -38,7 +41,12 @@ async fn locks_follow_a_sentinel_to_the_new_master() {
     );
     let sentinel = Server::start_with(ServerKind::Sentinel, &settings).await;
     wait_until_it_says(&sentinel, "SENTINEL replicas main", "\"ok\"").await;
+    [master, replica, sentinel]
+}
 
+#[tokio::test]
+async fn locks_follow_a_sentinel_to_the_new_master() {
+    let [master, replica, sentinel] = watched().await;
     let dead = Port::reserve();
     let flags = format!(
         "--redis redis+sentinel://relay:other@{},127.0.0.1:{}/main?sentinel_password=secret \
@@ -62,8 +70,7 @@ async fn locks_follow_a_sentinel_to_the_new_master() {
     assert_eq!(two.exchange(&[], &skus(1..3)).await.unwrap(), [Busy, Taken]);
 }
 
-#[tokio::test]
-async fn a_cluster_grants_in_the_order_asked_across_its_nodes() {
+async fn cluster() -> Vec<Server> {
     let settings = format!("{PASSWORDS}cluster-enabled yes\n");
     let mut nodes = Vec::new();
     for slots in [0..5000, 5000..10000, 10000..16384] {
@@ -78,7 +85,12 @@ async fn a_cluster_grants_in_the_order_asked_across_its_nodes() {
     for node in &nodes {
         wait_until_it_says(node, "CLUSTER INFO", "cluster_state:ok").await;
     }
+    nodes
+}
 
+#[tokio::test]
+async fn a_cluster_grants_in_the_order_asked_across_its_nodes() {
+    let mut nodes = cluster().await;
     let (first, second) = (nodes[0].port(), nodes[1].port());
     let flags = format!(
         "--redis redis+cluster://relay:other@127.0.0.1:{first},127.0.0.1:{second} --lock-ttl 10m"
@@ -100,4 +112,46 @@ async fn a_cluster_grants_in_the_order_asked_across_its_nodes() {
     let back = async || two.exchange(&all, &[]).await.is_ok();
     eventually("the node is back", back).await;
     assert!(one.exchange(&[], &all).await.unwrap() == [Renewed, Taken, Taken].repeat(1000));
+}
+
+/// Three replicas relay a history, and `fault` strikes while they do. Returns the requests.
+async fn replicas_meet(redis: &str, fault: impl AsyncFnOnce()) -> Vec<Request> {
+    let scene = Scene::with(Queue::quorum().await, Engine::Postgres).await;
+    scene
+        .service
+        .answer_all(Reply::ok().after(Duration::from_millis(20)));
+    let relays = [(); 3].map(|()| scene.relay(&format!("{CATALOGUE} --redis {redis}")));
+    scene.queue.wait_for_consumers(3).await;
+    let history = History::shuffled(40, 8);
+    let (before, after) = history.messages.split_at(history.messages.len() * 3 / 4);
+    scene.queue.publish_all(before.to_vec()).await;
+    scene.service.wait_for_accepted(50).await;
+    fault().await;
+    scene.queue.publish_all(after.to_vec()).await;
+
+    let delivered = async || history.is_delivered(&scene.service.requests());
+    eventually("all is delivered", delivered).await;
+    scene.drain(relays).await;
+    assert!(delivered().await);
+    scene.service.requests()
+}
+
+#[tokio::test]
+async fn replicas_lose_nothing_in_a_sentinel_failover() {
+    let [master, _replica, sentinel] = watched().await;
+    let url = format!(
+        "redis+sentinel://:secret@127.0.0.1:{}/main?sentinel_password=secret",
+        sentinel.port()
+    );
+    let requests = replicas_meet(&url, async || master.kill().await).await;
+    assert_repeats_share_their_key(&requests);
+}
+
+#[tokio::test]
+async fn replicas_keep_every_promise_on_a_cluster() {
+    let nodes = cluster().await;
+    let url = format!("redis+cluster://:secret@127.0.0.1:{}", nodes[0].port());
+    let requests = replicas_meet(&url, async || ()).await;
+    assert_in_order(&requests);
+    assert_once(&requests);
 }

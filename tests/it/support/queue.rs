@@ -148,6 +148,7 @@ impl Queue {
         self.inspect().await.message_count()
     }
 
+    /// A quorum queue goes on counting a cancelled consumer until its deliveries are settled.
     pub async fn consumers(&self) -> u32 {
         self.inspect().await.consumer_count()
     }
