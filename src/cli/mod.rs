@@ -1,12 +1,18 @@
 //! The command line: flags to checked settings, and a file for each command.
 
 mod completions;
+mod discard;
 mod drain;
 pub mod flags;
+mod forget;
+mod import;
 mod list;
 mod logs;
 mod migrate;
 mod operate;
+mod release;
+mod replay;
+mod requeue;
 mod run;
 mod signals;
 mod status;
@@ -43,6 +49,12 @@ enum Command {
     Status(status::Status),
     List(Box<list::List>),
     Why(why::Why),
+    Replay(Box<replay::Replay>),
+    Release(Box<release::Release>),
+    Discard(Box<discard::Discard>),
+    Forget(forget::Forget),
+    Import(Box<import::Import>),
+    Requeue(Box<requeue::Requeue>),
     Migrate(migrate::Migrate),
     Completions(completions::Completions),
     /// Tell the relay in this container to finish what it has begun and take nothing more
@@ -84,6 +96,12 @@ fn execute(command: Command) -> anyhow::Result<()> {
             Command::Status(status) => status.execute().await,
             Command::List(list) => list.execute().await,
             Command::Why(why) => why.execute().await,
+            Command::Replay(replay) => replay.execute().await,
+            Command::Release(release) => release.execute().await,
+            Command::Discard(discard) => discard.execute().await,
+            Command::Forget(forget) => forget.execute().await,
+            Command::Import(import) => import.execute().await,
+            Command::Requeue(requeue) => requeue.execute().await,
             Command::Migrate(migrate) => migrate.execute().await,
             Command::Completions(completions) => completions.execute(),
             Command::Drain => drain::execute(),

@@ -1,6 +1,9 @@
 //! What the operator's commands share.
 
 pub mod filter;
+pub mod lineage;
+pub mod mend;
+pub mod pass;
 pub mod terminal;
 
 use std::ops::Range;

@@ -98,7 +98,17 @@ impl Entity {
         match (&entry.facts.origin, entry.hold.state) {
             // Read again, it is judged like a new message.
             (Origin::Ignored(_) | Origin::Unreadable(_), _) => false,
-            (_, State::Delivered) => ![0, entry.since].contains(&self.ledger.arrived),
+            (_, State::Delivered) => {
+                // The copy would go behind a waiting change that no version puts after it.
+                let mut waiting = self.line.iter().chain(self.deferred());
+                let goes_first = |other: &Entry| {
+                    other.replay != Replay::Journal
+                        && entry
+                            .compare(other.facts.version.as_ref())
+                            .is_none_or(|order| order.is_eq())
+                };
+                ![0, entry.since].contains(&self.ledger.arrived) || waiting.any(goes_first)
+            }
             _ => undeletes || superseded || self.is_overtaken(entry),
         }
     }

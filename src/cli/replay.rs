@@ -1,0 +1,154 @@
+//! `kinrelay replay`
+
+use foldhash::HashMap;
+
+use super::operate::filter;
+use super::operate::mend::{Tally, group, mend};
+use super::operate::pass::{Pass, PassFlags};
+use super::operate::{count, messages, portions, variables};
+use crate::message::Key;
+use crate::observe::report::Selection;
+use crate::relay::now;
+use crate::rules::{Entity, Entry, Ids, State};
+use crate::store::{Store, Stored};
+
+const EXAMPLE: &str = "\
+Example:
+  kinrelay replay dead --kind category --id 10
+  kinrelay replay delivered --all";
+
+/// A journal shorter than this is read again for each page that its entity is in.
+const LONG_JOURNAL: usize = 8;
+
+/// Send dead, skipped or delivered messages again
+#[derive(clap::Args)]
+#[command(before_help = EXAMPLE, after_help = variables("replay"))]
+pub struct Replay {
+    #[arg(value_parser = filter::state(&[State::Dead, State::Skipped, State::Delivered]), ignore_case = true)]
+    state: State,
+
+    /// Also send what would overwrite a newer state
+    #[arg(long)]
+    force: bool,
+
+    #[command(flatten)]
+    rows: PassFlags,
+}
+
+impl Replay {
+    pub async fn execute(self) -> anyhow::Result<()> {
+        let (mut store, mut pass) = self.rows.begin(self.state).await?;
+        let work = match self.state {
+            State::Delivered => redeliver(&mut store, &mut pass, self.force).await,
+            _ => revive(&mut store, &mut pass, self.force).await,
+        };
+        match pass.end(store, "Replayed", work).await? {
+            0 => Ok(()),
+            left => anyhow::bail!(
+                "left {} that would overwrite a newer state; add --force if that is meant",
+                count(left, "row")
+            ),
+        }
+    }
+}
+
+async fn revive(store: &mut Store, pass: &mut Pass, force: bool) -> anyhow::Result<()> {
+    while let Some(page) = pass.next(store).await? {
+        let change = |entity: &mut Entity, paged: &Vec<Entry>| {
+            let rows = pass.rows(entity, paged);
+            replay(entity, rows, force)
+        };
+        let tally = mend(store, page, change).await?;
+        pass.add(tally);
+    }
+    Ok(())
+}
+
+/// A dead letter that only another of `rows` has passed is free to go once that one is queued.
+fn replay(entity: &mut Entity, mut rows: Vec<Entry>, force: bool) -> Tally {
+    let (now, mut queued) = (now(), 0);
+    loop {
+        let before = rows.len();
+        rows.reverse();
+        rows.retain(|row| {
+            let outcome = entity.replay(row, force, now);
+            queued += usize::from(outcome == Ok(true));
+            outcome.is_err()
+        });
+        if rows.len() == before {
+            return Tally::of(queued, rows.len());
+        }
+    }
+}
+
+/// In the journal's order, in which each parent comes before its children.
+async fn redeliver(store: &mut Store, pass: &mut Pass, force: bool) -> anyhow::Result<()> {
+    let (mut ids, mut newest) = (Ids::new(fastrand::u64(..)), Newest::default());
+    while let Some(page) = pass.selection.next_page(store).await? {
+        for portion in portions(page.iter().map(|stored| &stored.entry)) {
+            let rows = &page[portion];
+            if !force {
+                newest.read(store, &pass.selection, rows).await?;
+            }
+            let messages = messages(store, rows.iter().map(|stored| &stored.entry)).await?;
+            let copies = rows.iter().filter_map(|Stored { key, entry }| {
+                Some((
+                    key.clone(),
+                    (entry, messages.get(&entry.id)?, ids.next(now())),
+                ))
+            });
+            let tally = mend(store, group(copies), |entity, copies| {
+                let last = newest.0.get(entity.key());
+                if last.is_some_and(|(last, _)| entity.would_overwrite(last)) {
+                    return Tally::of(0, copies.len());
+                }
+                for &(entry, message, id) in copies {
+                    entity.redeliver(entry, message.clone(), id);
+                }
+                Tally::of(copies.len(), 0)
+            });
+            let tally = tally.await?;
+            pass.add(tally);
+        }
+    }
+    Ok(())
+}
+
+/// The last selected row of each entity, which is the state that a replay leaves it in, and the
+/// length of its journal.
+#[derive(Default)]
+struct Newest(HashMap<Key, (Entry, usize)>);
+
+impl Newest {
+    async fn read(
+        &mut self,
+        store: &mut Store,
+        selection: &Selection,
+        rows: &[Stored],
+    ) -> anyhow::Result<()> {
+        let from = rows.first().map_or(0, |stored| stored.entry.hold.at);
+        self.0
+            .retain(|_, (last, length)| *length >= LONG_JOURNAL && last.hold.at >= from);
+        let entities = rows.iter().map(|stored| &stored.key);
+        let mut keys: Vec<Key> = entities
+            .filter(|key| !key.is_event() && !self.0.contains_key(*key))
+            .cloned()
+            .collect();
+        keys.sort_unstable();
+        keys.dedup();
+        // A few at a time, as each may have a long history.
+        for keys in keys.chunks(64) {
+            let history = store.entries_of(keys, false).await?.into_iter();
+            for (key, history) in group(history.map(|stored| (stored.key, stored.entry))) {
+                let length = history.len();
+                let selected = history
+                    .into_iter()
+                    .filter(|entry| selection.includes(&key, entry));
+                if let Some(last) = selected.max_by_key(|entry| (entry.hold.at, entry.id)) {
+                    self.0.insert(key, (last, length));
+                }
+            }
+        }
+        Ok(())
+    }
+}
