@@ -2,6 +2,7 @@
 //! link. `make test` starts the servers.
 
 mod broker;
+mod commands;
 mod harness;
 mod locks;
 mod producers;
