@@ -1,6 +1,9 @@
 WITH_SERVERS := tests/servers/with-servers
 SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$|^. shellcheck shell' .ci $(wildcard benches compose examples tests))
 
+# Most tests wait more than they compute.
+export RUST_TEST_THREADS ?= 4
+
 .PHONY: build demo test test-slow lint compiler
 
 build: compiler
@@ -10,7 +13,7 @@ demo: compiler
 	cargo build --locked --bins --examples
 	$(WITH_SERVERS) rabbitmq -- cargo run --locked --quiet --example demo
 
-test: lint
+test: lint demo
 	cargo test --locked --no-run
 	$(WITH_SERVERS) -- cargo test --locked
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use lapin::types::AMQPValue;
+
 use crate::support::catalogue::*;
 use crate::support::*;
 
@@ -74,4 +76,47 @@ async fn a_database_that_crashes_in_mid_stream_loses_nothing() {
         assert_in_order(&scene.service.requests());
         assert_repeats_share_their_key(&scene.service.requests());
     }
+}
+
+#[tokio::test]
+async fn a_channel_that_the_broker_closes_is_opened_again() {
+    let mut broker = Server::prepare(ServerKind::RabbitMq);
+    broker.write(
+        "advanced.config",
+        "[{rabbit, [{consumer_timeout, 1000}, {channel_tick_interval, 200}]}].",
+    );
+    broker.resume().await;
+    let queue = Queue::plan(QueueType::Quorum).on(broker.url());
+    let scene = Scene::with(queue.declared().await, Engine::Sqlite).await;
+    let gate = Gate::default();
+    scene.service.answer_all(Reply::ok().behind(&gate));
+    scene.queue.publish_all(events(50)).await;
+    let relay = scene.relay("");
+    relay.wait_for_log("timed out").await;
+
+    gate.open();
+    scene.service.wait_for_accepted(50).await;
+    scene.drain([relay]).await;
+    assert_once(&scene.service.requests());
+}
+
+#[tokio::test]
+async fn more_cut_connections_than_the_delivery_limit_lose_nothing() {
+    let queue = Queue::plan(QueueType::Quorum).argument("x-delivery-limit", AMQPValue::LongInt(20));
+    let scene = Scene::with(queue.declared().await, Engine::Sqlite).await;
+    let mut broker = Proxy::to(scene.queue.url()).await;
+    let gate = Gate::default();
+    scene.service.answer_all(Reply::ok().behind(&gate));
+    scene.queue.publish_all(events(100)).await;
+    let relay = scene.relay(&format!("--amqp {} --timeout 10m", broker.url()));
+    for _ in 0..25 {
+        scene.queue.wait_for_consumers(1).await;
+        broker.stop().await;
+        scene.queue.wait_for_consumers(0).await;
+        broker.resume().await;
+    }
+    gate.open();
+    scene.service.wait_for_accepted(100).await;
+    scene.drain([relay]).await;
+    assert_once(&scene.service.requests());
 }

@@ -10,6 +10,7 @@ on_both_databases!(
     replicas_that_start_together_migrate_once,
     a_user_without_ddl_rights_runs_on_the_printed_schema,
     lost_connections_lose_and_repeat_nothing,
+    a_commit_that_meets_a_deadlock_is_tried_again,
     it_speaks_tls_and_checks_the_certificate,
 );
 
@@ -94,6 +95,39 @@ async fn lost_connections_lose_and_repeat_nothing(engine: Engine) {
     .await;
     scene.drain([relay]).await;
     history.assert_kept(&scene.service.requests());
+}
+
+/// A trigger raises the server's own error for a deadlock, for the first three rows.
+async fn a_commit_that_meets_a_deadlock_is_tried_again(engine: Engine) {
+    const POSTGRES: &str = "
+        CREATE SEQUENCE tries;
+        CREATE FUNCTION deadlock() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF nextval('tries') <= 3 THEN RAISE deadlock_detected; END IF;
+            RETURN NEW;
+        END $$;
+        CREATE TRIGGER deadlock BEFORE INSERT ON kinrelay_ledger
+            FOR EACH ROW EXECUTE FUNCTION deadlock()";
+    const MYSQL: &str = "
+        CREATE TABLE tries (n BIGINT) ENGINE = MyISAM;
+        INSERT INTO tries VALUES (0);
+        CREATE TRIGGER deadlock BEFORE INSERT ON kinrelay_ledger FOR EACH ROW BEGIN
+            UPDATE tries SET n = n + 1;
+            IF (SELECT n FROM tries) <= 3 THEN
+                SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213;
+            END IF;
+        END";
+    let (trigger, tries) = match engine {
+        Engine::Postgres => (POSTGRES, "SELECT last_value FROM tries"),
+        _ => (MYSQL, "SELECT n FROM tries"),
+    };
+    let scene = Scene::with(Queue::classic().await, engine).await;
+    scene.command("migrate").await.success();
+    scene.store.execute(trigger).await;
+    scene
+        .relay_all(&replica(), [category(1, 1), product(10, 1, 1)])
+        .await;
+    assert_eq!(scene.service.labels(), ["category 1 v1", "product 10 v1"]);
+    assert!(scene.store.numbers(tries).await[0] > 3);
 }
 
 async fn it_speaks_tls_and_checks_the_certificate(engine: Engine) {

@@ -26,7 +26,7 @@ async fn a_foreign_lock_delays_only_its_entity_and_outlasts_the_delivery_limit()
     let scene = Scene::with(queue.declared().await, Engine::Postgres).await;
     let key = format!("kinrelay:{}:category:0", scene.name);
     assert!(take_lock(&key).await);
-    let relay = scene.listening_relay(&replica());
+    let relay = scene.listening_relay(&format!("{} --log-level debug", replica()));
     scene
         .queue
         .publish_all((0..50).map(|id| category(id, 1)))
@@ -41,6 +41,7 @@ async fn a_foreign_lock_delays_only_its_entity_and_outlasts_the_delivery_limit()
         .await
         .metric("kinrelay_nacks_total", &[]);
     assert!((1.0..=3.0).contains(&nacks), "{nacks} nacks");
+    relay.wait_for_log("nacked").await;
     assert_eq!(owner(&key).await.as_deref(), Some("legacy"));
 
     ask_redis::<()>(&redis_url(), &["DEL", &key]).await;

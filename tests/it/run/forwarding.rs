@@ -310,3 +310,19 @@ async fn the_log_has_no_body_no_password_and_no_line_per_message() {
     assert!(!log.contains("confidential") && !log.contains(broker.password().unwrap()));
     assert!((1..30).contains(&log.lines().count()));
 }
+
+#[tokio::test]
+async fn the_log_is_json_by_flag() {
+    let scene = Scene::new().await;
+    scene
+        .queue
+        .publish(Message::new("category.created", "not JSON"))
+        .await;
+    let mut relay = scene.relay(&format!("{CATALOGUE} --log-format json"));
+    relay.wait_for_log("dead").await;
+    relay.stop().await;
+    for line in relay.log().lines() {
+        let entry: serde_json::Value = serde_json::from_str(line).expect(line);
+        assert!(entry["level"].is_string(), "{line}");
+    }
+}
