@@ -3,6 +3,7 @@
 mod completions;
 mod discard;
 mod drain;
+mod explain;
 pub mod flags;
 mod forget;
 mod import;
@@ -59,6 +60,9 @@ enum Command {
     Completions(completions::Completions),
     /// Tell the relay in this container to finish what it has begun and take nothing more
     Drain,
+    /// Show what the flags of `run` make of a sample message, without connecting to anything
+    #[command(before_help = explain::EXAMPLE)]
+    Explain(Box<explain::Explain>),
 }
 
 /// Exits with 2 for mistakes in the flags, and 1 for any other failure.
@@ -105,6 +109,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
             Command::Migrate(migrate) => migrate.execute().await,
             Command::Completions(completions) => completions.execute(),
             Command::Drain => drain::execute(),
+            Command::Explain(explain) => explain.execute(),
         }
     });
     // A name lookup that hangs must not hold up the exit.

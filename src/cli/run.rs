@@ -21,15 +21,15 @@ use crate::relay::{self, Parts};
 #[derive(clap::Args)]
 pub struct Run {
     #[command(flatten)]
-    broker: BrokerFlags,
+    pub(super) broker: BrokerFlags,
     #[command(flatten)]
-    request: RequestFlags,
+    pub(super) request: RequestFlags,
     #[command(flatten)]
-    reading: ReadingFlags,
+    pub(super) reading: ReadingFlags,
     #[command(flatten)]
     relay: RelayFlags,
     #[command(flatten)]
-    store: StoreFlags,
+    pub(super) store: StoreFlags,
     #[command(flatten)]
     locks: LockFlags,
     #[command(flatten)]

@@ -324,12 +324,7 @@ async fn deliver(
         changes.push(item.change);
     }
     if let Some(op) = op.filter(|_| ended.answer == Answer::Accepted) {
-        let idempotency_key = match keys.len() {
-            0 | 1 => keys.pop(),
-            _ => Some(Digest::of(
-                &keys.iter().map(|key| &key.0[..]).collect::<Vec<_>>(),
-            )),
-        };
+        let idempotency_key = Request::joint_key(keys);
         let request = Request {
             changes,
             op,

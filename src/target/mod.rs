@@ -43,6 +43,14 @@ pub struct Request {
 }
 
 impl Request {
+    /// The idempotency key of a request whose changes have these.
+    pub fn joint_key(mut keys: Vec<Digest>) -> Option<Digest> {
+        match keys.len() {
+            0 | 1 => keys.pop(),
+            _ => Some(Digest::of(&Vec::from_iter(keys.iter().map(|it| &it.0[..])))),
+        }
+    }
+
     fn first(&self) -> &Change {
         &self.changes[0]
     }

@@ -6,7 +6,7 @@ use super::{Mistakes, values};
 use crate::store::{Location, Settings};
 
 const DEFAULT_STORE: &str = "sqlite://kinrelay.db";
-const DEFAULT_NAME: &str = "default";
+pub const DEFAULT_NAME: &str = "default";
 const LONGEST_NAME: usize = 128;
 
 #[derive(Clone, clap::Args)]

@@ -112,8 +112,8 @@ impl Drop for Database {
 
 async fn query(engine: Engine, url: &str, sql: &str) -> sqlx::Result<Vec<i64>> {
     macro_rules! on {
-        ($connection:ty) => {{
-            let mut connection = <$connection>::connect(url).await?;
+        ($connection:ty, $url:expr) => {{
+            let mut connection = <$connection>::connect($url).await?;
             let rows = sqlx::raw_sql(AssertSqlSafe(sql))
                 .fetch_all(&mut connection)
                 .await?;
@@ -122,8 +122,34 @@ async fn query(engine: Engine, url: &str, sql: &str) -> sqlx::Result<Vec<i64>> {
         }};
     }
     match engine {
-        Engine::Sqlite => on!(SqliteConnection),
-        Engine::Postgres => on!(PgConnection),
-        Engine::MySql => on!(MySqlConnection),
+        Engine::Sqlite => on!(SqliteConnection, &format!("{url}?mode=rwc")),
+        Engine::Postgres => on!(PgConnection, url),
+        Engine::MySql => on!(MySqlConnection, url),
     }
 }
+
+/// Makes a test on each database of each `async fn(Engine)`.
+#[allow(unused_macros, reason = "each test binary uses a part")]
+macro_rules! on_every_engine {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use crate::support::Engine;
+
+            #[tokio::test]
+            async fn sqlite() {
+                super::$test(Engine::Sqlite).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$test(Engine::Postgres).await;
+            }
+
+            #[tokio::test]
+            async fn mysql() {
+                super::$test(Engine::MySql).await;
+            }
+        }
+    )+};
+}
+pub(crate) use on_every_engine;

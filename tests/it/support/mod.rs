@@ -21,6 +21,7 @@ mod tap;
 mod wait;
 
 pub use certificates::{Authority, Identity};
+pub(crate) use database::on_every_engine;
 pub use database::{Database, Engine};
 pub use http::{Page, get};
 pub use message::Message;
