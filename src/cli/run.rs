@@ -42,7 +42,7 @@ impl Run {
     pub async fn execute(self) -> anyhow::Result<()> {
         let (parts, observing, logs) = self.check()?;
         let observer = Arc::new(Observer::new(&parts.reader.kinds()));
-        let signals = Signals::watch(observer.clone())?;
+        let mut signals = Signals::watch(observer.clone())?;
         let probes = bind("--listen", observing.listen)?;
 
         logs.start();
@@ -53,7 +53,7 @@ impl Run {
         let result = tokio::select! {
             biased;
             result = relay::run(parts, observer.clone(), signals.drain.clone()) => result,
-            _ = signals.interrupted => bail!("interrupted; the requests that were running will be repeated"),
+            _ = &mut signals.interrupted => bail!("interrupted; the requests that were running will be repeated"),
         };
         observer.enter(Life::Drained);
         // A container that exits before it is told to would be started again.
