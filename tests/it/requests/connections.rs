@@ -6,6 +6,7 @@ use std::time::Duration;
 use kinrelay::message::{Envelope, Op};
 use kinrelay::rules::Answer;
 use kinrelay::target::{self, Target};
+use kinrelay::tls;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -140,11 +141,20 @@ async fn retry_after_is_seconds_or_a_date() {
 
 /// Ends TLS in front of `service`, for clients with a certificate from `authority`.
 async fn terminate_tls(authority: &Authority, service: &Service) -> (Port, AbortOnDropHandle<()>) {
+    let ca = Some(authority.path());
+    let client = tls::client_config(tls::Files {
+        ca,
+        ..Default::default()
+    })
+    .unwrap();
+    let provider = || client.crypto_provider().clone();
     let mut roots = RootCertStore::empty();
     (roots.add(CertificateDer::from_pem_file(authority.path()).unwrap())).unwrap();
-    let clients = WebPkiClientVerifier::builder(roots.into());
+    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
     let own = authority.issue();
-    let config = ServerConfig::builder()
+    let config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_client_cert_verifier(clients.build().unwrap())
         .with_single_cert(
             vec![CertificateDer::from_pem_slice(own.certificate.as_bytes()).unwrap()],
