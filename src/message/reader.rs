@@ -106,14 +106,6 @@ impl Reader {
         parents.any(|(parent, _)| parent == kind)
     }
 
-    /// Whether one request may carry several changes of `kind`, which is empty for plain events.
-    pub fn is_together(&self, kind: &str) -> bool {
-        match self.schema.kind(kind) {
-            Some(kind) => kind.together && kind.items.is_some(),
-            None => self.schema.kinds.is_empty() && self.schema.together,
-        }
-    }
-
     /// What the flags say.
     pub fn schema(&self) -> &Schema {
         &self.schema

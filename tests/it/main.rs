@@ -2,6 +2,7 @@
 //! link. `make test` starts the servers.
 
 mod broker;
+mod collections;
 mod commands;
 mod harness;
 mod locks;

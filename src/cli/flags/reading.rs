@@ -118,7 +118,13 @@ impl ReadingFlags {
     }
 
     pub fn check(mut self, mistakes: &mut Mistakes) -> Option<Reader> {
+        let own = self.clone();
         mistakes.check("--preset", self.apply_preset());
+        if self.kind.is_empty() {
+            // A plain event has no op, so a row that a preset cut out could be a deleted one.
+            (self.payload, self.items) = (own.payload, own.items);
+            self.items_beside = own.items_beside;
+        }
         let declared = declare(&self.kind, mistakes);
         let names: Vec<_> = declared.iter().map(|(name, _)| &name[..]).collect();
 

@@ -127,6 +127,24 @@ fn a_repeat_has_the_identity_of_its_original_and_no_other_change_has() {
 }
 
 #[test]
+fn a_plain_event_keeps_its_envelope() {
+    for (name, body) in [
+        (
+            "maxwell",
+            r#"{"table":"t","type":"delete","data":{"id":1}}"#,
+        ),
+        (
+            "canal",
+            r#"{"table":"t","type":"DELETE","data":[{"id":1},{"id":2}]}"#,
+        ),
+    ] {
+        for flags in [preset(name), format!("--preset {name}")] {
+            assert_eq!(only(&flags, message("", body)).message.payload(), body);
+        }
+    }
+}
+
+#[test]
 fn a_column_may_be_named_by_its_whole_path() {
     let body = r#"{"id":9,"table":"sku","type":"insert","ts":1,"data":{"key":1,"p":2}}"#;
     let flags = "--preset maxwell --kind sku --parent sku=sku:/data/p";

@@ -150,7 +150,6 @@ impl Sample {
         }
     }
 
-    #[allow(dead_code)]
     pub fn message(&self) -> Message {
         fn table(json: &Map<String, Value>) -> FieldTable {
             let mut table = FieldTable::default();
