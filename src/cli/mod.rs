@@ -127,15 +127,15 @@ fn command() -> clap::Command {
             };
             let variable = variable(&name, flag);
             let repeats = matches!(arg.get_action(), ArgAction::Append);
-            // A template often leaves a variable empty, which is meant as unset.
-            if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) {
-                return arg;
-            }
-            let arg = arg.env(variable).hide_env(true);
-            if repeats {
-                arg.value_delimiter('\n')
-            } else {
-                arg
+            match std::env::var(&variable) {
+                // A template often leaves a variable empty, which is meant as unset.
+                Ok(value) if value.trim().is_empty() => arg,
+                Ok(value) if repeats => {
+                    let lines = value.lines().map(str::trim).filter(|line| !line.is_empty());
+                    arg.default_values(lines.map(str::to_owned))
+                        .hide_default_value(true)
+                }
+                _ => arg.env(variable).hide_env(true),
             }
         });
         command.mut_subcommands(with_variables)

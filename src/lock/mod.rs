@@ -152,6 +152,29 @@ impl Locks {
         Ok(self.run(Batch { release, take }).await?[0])
     }
 
+    /// Whether any relay has made this name's claim here.
+    pub async fn is_claimed(&mut self) -> Result<bool, RedisAway> {
+        let (key, token) = (naming::claim(&self.name), fastrand::u128(..).to_string());
+        let lock = || {
+            vec![Lock {
+                key: &key,
+                token: &token,
+            }]
+        };
+        let grants = self
+            .run(Batch {
+                release: Vec::new(),
+                take: lock(),
+            })
+            .await?;
+        self.run(Batch {
+            release: lock(),
+            take: Vec::new(),
+        })
+        .await?;
+        Ok(grants == [Grant::Busy])
+    }
+
     /// Keeps the connection only if all went well: after a failover it may lead to a replica.
     async fn run(&mut self, batch: Batch<'_>) -> Result<Vec<Grant>, RedisAway> {
         let Settings {

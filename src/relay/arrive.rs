@@ -11,12 +11,13 @@ use super::pace::Window;
 use crate::broker::{Delivery, Event, Tag};
 use crate::message::{Key, Origin};
 use crate::observe::Part;
-use crate::rules::{Entity, Entry, Gate, Ledger};
+use crate::rules::{Entry, Gate};
 
 /// No delivery is read while this many changes are in hand. Only batches get there.
 const MAX_CHANGES: usize = 4096;
 /// A quorum queue deletes a message that comes back too often, and limits as low as 3 are in use.
 const MANY_RETURNS: u32 = 2;
+const PROBE_PREFETCH: u16 = 8;
 
 /// One change's claim on its delivery, which is acked when every claim is settled.
 #[derive(Debug, Clone, Copy)]
@@ -132,8 +133,7 @@ impl Relay {
             let lane = self.lane(&key);
             if anonymous {
                 // No copy of it can be known, so there is nothing to lock or to read.
-                lane.lease = Lease::Unneeded;
-                lane.entity = Some(Entity::new(key, Ledger::default(), Vec::new()));
+                (lane.lease, lane.blank) = (Lease::Unneeded, true);
             }
             lane.push(Arrival {
                 entry,
@@ -192,9 +192,10 @@ impl Relay {
                     .window
                     .pace(self.instant, shares.acks.len(), shares.open.len(), starved)
             }
+            // What is in hand when the round ends is stored untried, so that is kept small.
             Gate::Probe {
                 width, fresh: true, ..
-            } => width,
+            } => width.min(PROBE_PREFETCH),
             _ => 0,
         };
         if gate != Gate::Open {

@@ -263,7 +263,9 @@ impl Relay {
             Gate::Open if 2 * backlog.lanes <= window && backlog.bytes < MAX_BYTES / 2 => {
                 window - backlog.lanes
             }
-            Gate::Probe { held: true, .. } if backlog.lanes == 0 => 1,
+            Gate::Probe {
+                width, held: true, ..
+            } if backlog.lanes == 0 => width.into(),
             _ => 0,
         };
         if limit == 0 {

@@ -75,6 +75,8 @@ pub(super) struct Lane {
 
     /// Read under the lease, and ahead of the store by what is being committed.
     pub entity: Option<Entity>,
+    /// The store is known to have nothing of it.
+    pub blank: bool,
     pub was_present: bool,
     pub receipts: HashMap<Digest, bool>,
     pub message: Option<(EntryId, Message)>,
@@ -112,6 +114,7 @@ impl Lane {
             admitted: 0,
             last_delete: None,
             entity: None,
+            blank: false,
             was_present: false,
             receipts: HashMap::default(),
             message: None,
@@ -140,7 +143,7 @@ impl Lane {
 
     /// Drops what was read, and all that was made of it.
     pub fn start_over(&mut self) {
-        self.entity = None;
+        (self.entity, self.blank) = (None, false);
         self.admitted = 0;
         self.receipts.clear();
         self.children_held = None;

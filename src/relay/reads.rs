@@ -67,7 +67,10 @@ impl Reads {
             .as_ref()
             .map(|call| call.id)
             .filter(|_| lane.message.is_none());
-        self.next.query.entities.push(key.clone());
+        // A blank lane waits for the read all the same, so as to overtake no earlier message.
+        if !lane.blank {
+            self.next.query.entities.push(key.clone());
+        }
         self.next.query.messages.extend(called);
         for parent in lane.waiting().flat_map(|entry| &entry.facts.parents) {
             if !lanes.contains_key(parent) {
@@ -147,7 +150,7 @@ impl Relay {
             at: self.ids.next(self.now).arrived,
             ..mem::take(&mut self.reads.next)
         });
-        if !batch.query.is_empty() || !batch.pages.is_empty() {
+        if !batch.readers.is_empty() || !batch.query.is_empty() || !batch.pages.is_empty() {
             self.reads.stage.start(batch, async |store, batch| {
                 Ok((
                     store.read(&batch.query).await?,

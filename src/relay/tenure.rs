@@ -42,6 +42,7 @@ pub(super) struct Tenant {
     locks: Option<Locks>,
     lease: Duration,
     file: Option<File>,
+    joined: bool,
     term: watch::Sender<Term>,
     observer: Arc<Observer>,
 }
@@ -60,6 +61,7 @@ impl Tenant {
             locks,
             lease,
             file: None,
+            joined: false,
             term: watch::Sender::default(),
             observer,
         }
@@ -124,7 +126,17 @@ impl Tenant {
                 .map(|_| true)
                 .map_err(away);
         }
+        let redis_away = |error| format!("Redis is away: {error}");
+        // Relays that hold the name renew their claim in their Redis, so a newcomer to the same one
+        // finds it. Once it has joined, a missing claim only means that Redis was emptied.
+        if let Some(locks) = self.locks.as_mut().filter(|_| !self.joined) {
+            let claimed = locks.is_claimed().await.map_err(redis_away)?;
+            if !claimed && self.store.is_leased(&self.tenure).await.map_err(away)? {
+                return Err(refused("relays with another Redis".to_owned()));
+            }
+        }
         let claim = self.store.lease(&self.tenure, self.lease).await;
+        self.joined |= matches!(claim, Ok(Claim::Leased { .. }));
         match (claim.map_err(away)?, &mut self.locks) {
             (Claim::Refused(holder), _) => Err(refused(holder)),
             (Claim::Leased { ledger }, Some(locks)) => match locks.claim(&ledger).await {
@@ -132,7 +144,7 @@ impl Tenant {
                     "a relay with the same Redis and another store".to_owned(),
                 )),
                 Ok(_) => Ok(false),
-                Err(error) => Err(format!("Redis is away: {error}")),
+                Err(error) => Err(redis_away(error)),
             },
             _ => Ok(false),
         }

@@ -112,7 +112,7 @@ impl Breaker {
                 let either = now >= opens + micros(PATIENCE);
                 let fresh = round.is_multiple_of(2);
                 Gate::Probe {
-                    width: if fresh { width } else { 1 },
+                    width,
                     fresh: either || fresh,
                     held: either || !fresh,
                 }
@@ -195,12 +195,11 @@ impl Breaker {
 
     fn next_round(&mut self, round: u32, width: u16, answer: &Answer, now: Time) {
         let round = round.wrapping_add(1);
-        let fresh = round.is_multiple_of(2);
         let (wait, width) = match answer {
             // The service has judged a message, so the next may well pass.
             Answer::Rejected(_) => (Duration::ZERO, width),
             Answer::Failed(_) => {
-                let widen = fresh && round > 4;
+                let widen = round.is_multiple_of(2) && round > 4;
                 let width = if widen {
                     WIDEST_ROUND.min(width * 2)
                 } else {
@@ -214,7 +213,7 @@ impl Breaker {
         self.mood = Mood::Paused {
             round,
             opens,
-            permits: if fresh { width } else { 1 },
+            permits: width,
             width,
         };
     }

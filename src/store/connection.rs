@@ -38,6 +38,15 @@ impl FromStr for Location {
         let invalid = |error: sqlx::Error| {
             format!("the URL is not valid ({error}); percent-encode its password")
         };
+        // The drivers read these only when they connect, and their errors do not name the file.
+        for (option, path) in url::Url::parse(url).iter().flat_map(url::Url::query_pairs) {
+            let is_file = option.starts_with("ssl") && !option.ends_with("mode");
+            if is_file && let Err(error) = std::fs::File::open(&*path) {
+                return Err(format!(
+                    "cannot read {path:?}, which {option} names: {error}"
+                ));
+            }
+        }
         // A logged statement would hold message bodies.
         match url.split_once(':').map(|(scheme, _)| scheme) {
             Some("sqlite") if url.contains(":memory:") || url.contains("mode=memory") => {

@@ -129,6 +129,16 @@ impl Store {
         Ok(claim)
     }
 
+    /// Whether some relay has the name on these terms.
+    pub async fn is_leased(&mut self, tenure: &Tenure) -> Result<bool> {
+        let mut sql = Sql::new(self.dialect());
+        sql.push("SELECT count(*) FROM kinrelay_names WHERE name = ")
+            .bytes(self.settings.name.as_bytes());
+        sql.push(" AND holder = ").bytes(tenure.holder().as_bytes());
+        sql.push(" AND held_until > ").push(self.dialect().now);
+        Ok(self.connection.number(sql.take()).await? > 0)
+    }
+
     /// Tells running relays that parents may have appeared, so that they sweep the orphanage now.
     pub async fn nudge(&mut self) -> Result<()> {
         let mut sql = Sql::new(self.dialect());

@@ -46,6 +46,21 @@ async fn a_service_that_fails_for_a_minute_gets_few_probes_and_then_everything()
 }
 
 #[tokio::test]
+async fn more_failing_messages_than_any_prefetch_do_not_wedge_the_queue() {
+    let scene = Scene::with(Queue::quorum().await, Engine::Sqlite).await;
+    scene
+        .service
+        .answer_with(|request| Reply::status(if request.text() == "good" { 200 } else { 500 }));
+    scene
+        .queue
+        .publish_all(events(1500).chain([Message::new("event", "good")]))
+        .await;
+    let _relay = scene.relay("");
+    scene.service.wait_for("good").await;
+    scene.wait_for_list("retries", 1500).await;
+}
+
+#[tokio::test]
 async fn a_database_that_crashes_in_mid_stream_loses_nothing() {
     for (kind, engine) in [
         (ServerKind::Postgres, Engine::Postgres),

@@ -106,6 +106,19 @@ async fn one_with_other_lock_keys_waits() {
 }
 
 #[tokio::test]
+async fn one_with_another_redis_waits() {
+    let other = Server::start(ServerKind::Redis).await;
+    let second = format!("{CATALOGUE} --redis {}", other.url());
+    second_waits_for_first(
+        &scene(Engine::Postgres).await,
+        &replica(),
+        &second,
+        End::Stopped,
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn a_name_is_owned_across_queues() {
     let first = scene(Engine::Postgres).await;
     let second = first.with_own_queue().await;

@@ -278,6 +278,19 @@ async fn variables_stand_for_flags_and_proxy_variables_are_ignored() {
 }
 
 #[tokio::test]
+async fn a_variable_may_end_in_a_line_break() {
+    let scene = Scene::new().await;
+    let mut command = scene.run_command("");
+    let _relay = Relay::spawn(command.env("KINRELAY_KIND", "category\r\n\nproduct\n"));
+    scene
+        .queue
+        .publish_all([category(1, 1), product(10, 1, 1)])
+        .await;
+    scene.service.wait_for("category 1").await;
+    scene.service.wait_for("product 10").await;
+}
+
+#[tokio::test]
 async fn the_log_has_no_body_no_password_and_no_line_per_message() {
     let scene = Scene::with(Queue::classic().await, Engine::Postgres).await;
     scene.service.answer_next([

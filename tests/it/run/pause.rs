@@ -83,3 +83,32 @@ async fn a_run_of_bad_messages_does_not_wedge_the_good_ones_behind_it() {
     scene.service.wait_for("good").await;
     assert!(scene.list("dead").await.is_empty());
 }
+
+#[tokio::test]
+async fn dead_letters_are_not_acked_while_the_store_is_away() {
+    let scene = Scene::with(Queue::classic().await, Engine::Postgres).await;
+    let mut store = Proxy::to(scene.store.url()).await;
+    let gate = Gate::default();
+    scene.service.answer_all(Reply::status(400).behind(&gate));
+    scene.queue.publish_all(events(10)).await;
+    let flags = format!("--store {} --lock-ttl 3s", store.url());
+    let mut relay = scene.relay(&flags);
+    scene.service.wait_for_requests(10).await;
+    store.stop().await;
+    gate.open();
+    scene.queue.wait_for_consumers(0).await;
+    relay.kill().await;
+    scene.queue.wait_for_depth(10).await;
+
+    let _relay = scene.relay(&flags);
+    throughout(A_WHILE, "nothing is sent", async || {
+        scene.service.requests().len() == 10
+    })
+    .await;
+    store.resume().await;
+    scene.wait_for_list("dead", 10).await;
+    scene.service.answer_all(Reply::ok());
+    scene.command("replay dead --all").await.success();
+    scene.service.wait_for_accepted(10).await;
+    assert_once(&scene.service.requests());
+}
