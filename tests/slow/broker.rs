@@ -158,4 +158,11 @@ async fn tls_needs_the_right_authority_name_and_client_certificate() {
             .wait_for_obstacle(cause)
             .await;
     }
+
+    let scene = Scene::with(queue, Engine::Sqlite).await;
+    scene.queue.publish_all(numbered(0..50)).await;
+    let mut relay = scene.relay(&good);
+    scene.service.wait_for_accepted(50).await;
+    relay.stop().await;
+    assert_eq!(scene.queue.depth().await, 0);
 }

@@ -1,5 +1,6 @@
 //! The broker adapter, on a real RabbitMQ.
 
+mod binary;
 mod contents;
 mod intake;
 mod publisher;

@@ -1,0 +1,82 @@
+//! The same through `kinrelay run`.
+
+use lapin::types::AMQPValue;
+
+use super::contents::{MARK, publish_binary};
+use crate::support::*;
+
+#[tokio::test]
+async fn a_message_that_is_not_utf8_is_sent_and_harms_no_neighbour() {
+    // With this limit, one failed connection would delete all three.
+    let quorum = Queue::plan(QueueType::Quorum).argument("x-delivery-limit", AMQPValue::LongInt(0));
+    for queue in [Queue::classic().await, quorum.declared().await] {
+        let scene = Scene::with(queue, Engine::Sqlite).await;
+        let odd = Message::new(MARK, "1").id(MARK).header(MARK, "value");
+        let odd = odd.with(|properties| properties.with_correlation_id(MARK.into()));
+        scene.queue.publish_all(numbered(0..1)).await;
+        publish_binary(&scene.queue, odd).await;
+        scene.queue.publish_all(numbered(2..3)).await;
+
+        let mut relay = scene.relay("");
+        let requests = scene.service.wait_for_accepted(3).await;
+        relay.stop().await;
+        let odd = requests
+            .iter()
+            .find(|request| request.text() == "1")
+            .unwrap();
+        assert_eq!(odd.header("amqp-correlation-id"), "%FF%FE%00%80");
+        assert_eq!(
+            (scene.service.requests().len(), scene.queue.depth().await),
+            (3, 0)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_missing_queue_is_named_once_and_waited_for() {
+    let scene = Scene::with(Queue::plan(QueueType::Classic), Engine::Sqlite).await;
+    let relay = scene.relay("");
+    relay.wait_for_log("waiting for queue").await;
+    let once = async || relay.log().matches("NOT_FOUND").count() == 1;
+    throughout(
+        std::time::Duration::from_millis(2500),
+        "it is named once",
+        once,
+    )
+    .await;
+    scene.queue.declare().await;
+    scene.queue.publish_all(numbered(0..1)).await;
+    scene.service.wait_for_accepted(1).await;
+}
+
+#[tokio::test]
+async fn no_password_is_logged_at_any_level() {
+    let scene = Scene::with(Queue::classic().await, Engine::Postgres).await;
+    let mut wrong = url::Url::parse(scene.queue.url()).unwrap();
+    let right = wrong.password().unwrap().to_owned();
+    wrong.set_password(Some("hunter2")).unwrap();
+    let redis = redis_url().replace("://", "://nobody:hunter2@");
+    for (flags, sign) in [
+        (format!("--amqp {wrong}"), "ACCESS_REFUSED"),
+        (format!("--redis {redis}"), "WRONGPASS"),
+    ] {
+        let mut relay = scene.relay(&format!("{flags} --log-level trace"));
+        relay.wait_for_log(sign).await;
+        relay.kill().await;
+        let log = relay.log();
+        assert!(!log.contains("hunter2") && !log.contains(&right), "{log}");
+    }
+}
+
+#[tokio::test]
+async fn a_backlog_of_large_bodies_is_not_read_into_memory() {
+    let scene = Scene::new().await;
+    let large = |number: u32| Message::new("large", vec![b'x'; 1 << 20]).id(&number.to_string());
+    scene.queue.publish_all((0..300).map(large)).await;
+    let relay = scene.relay("--prefetch 1000");
+    scene.service.wait_for_accepted(300).await;
+    let status = std::fs::read_to_string(format!("/proc/{}/status", relay.pid())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let kibibytes: u32 = peak.unwrap().trim_end_matches("kB").trim().parse().unwrap();
+    assert!(kibibytes < 200 << 10, "{kibibytes} KiB");
+}
