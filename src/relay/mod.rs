@@ -6,7 +6,7 @@
 //!                       └───── backlog: due rows and woken orphans ◀─────┘
 //! ```
 //!
-//! Each entity with work in hand has a [`Lane`]. A lane that needs something from outside (a lock,
+//! Each entity with work in hand has a lane. A lane that needs something from outside (a lock,
 //! a read, a request, a commit) adds that to the next batch of its stage, and moves on when the
 //! batch returns. A stage starts its next batch as soon as it is idle, so batches are as large as
 //! the load makes them, and no timer delays a lone message.

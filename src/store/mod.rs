@@ -2,8 +2,8 @@
 //!
 //! Every column is an integer or bytes, so a statement is text with decimal and hexadecimal
 //! literals. That needs no escaping and no prepared statements, sends a whole batch in one round
-//! trip, and passes through any connection pooler. [`layout`] says what the bytes are, and
-//! [`dialect`] holds all SQL that differs between the databases.
+//! trip, and passes through any connection pooler. `layout` says what the bytes are, and
+//! `dialect` holds all SQL that differs between the databases.
 
 mod browse;
 mod commit;
