@@ -49,6 +49,7 @@ on_every_database! {
     a_list_of_ids_takes_its_op_and_version_from_the_envelope,
     a_repeated_id_is_handled_in_order,
     a_bad_item_is_dead_alone_and_can_be_read_again,
+    an_ignored_item_is_kept_and_can_be_read_again,
     a_crash_within_a_batch_loses_no_item,
     together_sends_only_what_is_new_and_ready,
     together_is_retried_as_the_same_request,
@@ -153,6 +154,24 @@ async fn a_bad_item_is_dead_alone_and_can_be_read_again(scene: Scene) {
     scene.drain([relay]).await;
     assert_eq!(scene.service.labels(), ["sku 1", "sku 2"]);
     assert_eq!(scene.list("dead").await.len(), 0);
+}
+
+async fn an_ignored_item_is_kept_and_can_be_read_again(scene: Scene) {
+    let message = batch("updated", json!([{ "id": 1 }, { "id": 2, "draft": true }])).id("m");
+    relay(
+        &scene,
+        &format!("{EACH} --ignore-when /draft==true"),
+        [message],
+        2,
+    )
+    .await;
+    assert_eq!(scene.service.labels(), ["sku 1"]);
+
+    scene.command("replay skipped --all").await.success();
+    let relay = scene.relay(EACH);
+    scene.service.wait_for("sku 2").await;
+    scene.drain([relay]).await;
+    assert_eq!(scene.service.labels(), ["sku 1", "sku 2"]);
 }
 
 async fn a_crash_within_a_batch_loses_no_item(scene: Scene) {

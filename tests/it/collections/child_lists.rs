@@ -36,7 +36,7 @@ on_every_database! {
     versions_in_quick_succession_leave_the_last_list,
     a_row_waits_for_its_other_parents,
     a_row_that_moved_to_another_master_stays,
-    a_master_is_deleted_only_once_a_refused_delete_of_its_row_is_replayed,
+    a_masters_delete_waits_while_that_of_a_row_is_dead,
     a_long_list_costs_only_its_differences,
     a_crash_among_the_rows_is_completed,
     a_crash_among_the_deletes_is_completed,
@@ -221,24 +221,26 @@ async fn a_row_that_moved_to_another_master_stays(scene: Scene) {
     assert_eq!(steps(&scene.service.requests()[4..]), ["update order 1"]);
 }
 
-async fn a_master_is_deleted_only_once_a_refused_delete_of_its_row_is_replayed(scene: Scene) {
-    relay(&scene, order(1, 1, json!([{ "id": 1 }])), 2).await;
-    scene.service.answer_next([Reply::status(422)]);
-    scene.queue.publish(deletion(1, 2)).await;
-    let relay = scene.relay(ORDERS);
-    scene.wait_for_list("dead", 1).await;
-    throughout(A_WHILE, "the master waits", async || {
-        scene.service.requests().len() == 3
-    })
-    .await;
+async fn a_masters_delete_waits_while_that_of_a_row_is_dead(scene: Scene) {
+    for (id, remedy, tries) in [(1, "replay dead --all", 2), (2, "discard dead --all", 1)] {
+        relay(&scene, order(id, 1, json!([{ "id": id }])), 2).await;
+        let before = scene.service.requests().len();
+        scene.service.answer_next([Reply::status(422)]);
+        scene.queue.publish(deletion(id, 2)).await;
+        let relay = scene.relay(ORDERS);
+        scene.wait_for_list("dead", 1).await;
+        throughout(A_WHILE, "the master waits", async || {
+            scene.service.requests().len() == before + 1
+        })
+        .await;
 
-    scene.command("replay dead --all").await.success();
-    scene.service.wait_for("order 1 v2").await;
-    scene.drain([relay]).await;
-    assert_eq!(
-        steps(&scene.service.requests()[2..]),
-        ["delete line 1", "delete line 1", "delete order 1"]
-    );
+        scene.command(remedy).await.success();
+        scene.service.wait_for(&format!("order {id} v2")).await;
+        scene.drain([relay]).await;
+        let mut expected = vec![format!("delete line {id}"); tries];
+        expected.push(format!("delete order {id}"));
+        assert_eq!(steps(&scene.service.requests()[before..]), expected);
+    }
 }
 
 async fn a_long_list_costs_only_its_differences(scene: Scene) {
