@@ -39,8 +39,12 @@ pub fn is_furniture(cells: &[&str]) -> bool {
                 .iter()
                 .any(|end| words.starts_with(end))
     };
-    let is_remark =
-        |first: &&str| first.starts_with("# ") || first.starts_with("sep=") || is_row_count(first);
+    let is_remark = |first: &&str| {
+        ["# ", "```", "sep="]
+            .iter()
+            .any(|start| first.starts_with(start))
+            || is_row_count(first)
+    };
     cells.iter().all(is_rule) || cells.first().is_some_and(is_remark)
 }
 

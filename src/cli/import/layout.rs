@@ -96,6 +96,9 @@ impl Wanted<'_> {
 
 impl Layout {
     pub fn find(sample: &str, wanted: &Wanted) -> Result<Self, String> {
+        if sample.trim().is_empty() {
+            return Err("the input is empty; did the export fail?".into());
+        }
         if sample.contains('\0') {
             return Err("this is not text; save a workbook as CSV, and give --charset utf-16 for UTF-16 with no byte-order mark".into());
         }

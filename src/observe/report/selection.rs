@@ -8,6 +8,7 @@ use crate::rules::{Entry, NEVER, Reason, State, Time};
 use crate::store::{Cursor, Result, Store, Stored};
 
 const PAGE: usize = 1024;
+const FEW: usize = 4 * PAGE;
 
 /// An entry passes if it meets every part that is set. A list offers alternatives.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -51,12 +52,6 @@ impl Filter {
     fn period(&self) -> Range<Time> {
         self.since.unwrap_or(0)..self.until.unwrap_or(NEVER)
     }
-
-    /// The entities that it names outright, which are found without a search.
-    fn entities(&self) -> Option<Vec<Key>> {
-        let id = self.id.as_ref().filter(|_| !self.kinds.is_empty())?;
-        Some(self.kinds.iter().map(|kind| Key::new(kind, id)).collect())
-    }
 }
 
 /// One pass through a state, oldest first.
@@ -66,6 +61,8 @@ pub struct Selection {
     filter: Filter,
     started: Time,
     after: Option<Cursor>,
+    /// The parent has too many orphans to take at once.
+    searching: bool,
     ended: bool,
 }
 
@@ -83,6 +80,7 @@ impl Selection {
             filter,
             started,
             after,
+            searching: false,
             ended: false,
         }
     }
@@ -105,7 +103,7 @@ impl Selection {
             return Ok(None);
         }
         let mut page;
-        if let Some(keys) = self.filter.entities() {
+        if let Some(keys) = self.few_entities(store).await? {
             let after = self.after.as_ref().map(Cursor::rank);
             page = store.entries_of(&keys, self.state.is_held()).await?;
             page.retain(|stored| Some(stored.cursor().rank()) > after);
@@ -117,7 +115,41 @@ impl Selection {
             self.ended = page.len() < PAGE || page.last().is_some_and(|last| self.is_past(last));
         }
         page.retain(|stored| self.includes(&stored.key, &stored.entry));
+        self.drop_strangers(store, &mut page).await?;
         Ok(Some(page))
+    }
+
+    /// The entities that an index gives at once, which spares reading through the state.
+    async fn few_entities(&mut self, store: &mut Store) -> Result<Option<Vec<Key>>> {
+        let Filter {
+            kinds,
+            id,
+            waits_for,
+            ..
+        } = &self.filter;
+        if let Some(id) = id.as_ref().filter(|_| !kinds.is_empty()) {
+            return Ok(Some(kinds.iter().map(|kind| Key::new(kind, id)).collect()));
+        }
+        if waits_for.is_none() || std::mem::replace(&mut self.searching, true) {
+            return Ok(None);
+        }
+        let orphans = store
+            .orphans_of(waits_for.as_slice(), None, FEW + 1)
+            .await?;
+        Ok((orphans.len() <= FEW).then(|| distinct(orphans.iter())))
+    }
+
+    /// Takes out the rows that name the awaited parent, but are behind one that waits for another.
+    async fn drop_strangers(&self, store: &mut Store, page: &mut Vec<Stored>) -> Result<()> {
+        let Some(parent) = &self.filter.waits_for else {
+            return Ok(());
+        };
+        let awaits = |stored: &Stored| stored.entry.hold.awaits.as_ref() == Some(parent);
+        let behind = distinct(page.iter().filter(|stored| !awaits(stored)));
+        let held = store.entries_of(&behind, true).await?;
+        let waiting = distinct(held.iter().filter(|stored| awaits(stored)));
+        page.retain(|stored| awaits(stored) || waiting.binary_search(&stored.key).is_ok());
+        Ok(())
     }
 
     /// Whether nothing after `last` can be included.
@@ -131,4 +163,12 @@ impl Selection {
             _ => hold.at > self.started.min(self.filter.period().end),
         }
     }
+}
+
+/// Their keys, sorted.
+fn distinct<'a>(entries: impl Iterator<Item = &'a Stored>) -> Vec<Key> {
+    let mut keys: Vec<Key> = entries.map(|stored| stored.key.clone()).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    keys
 }

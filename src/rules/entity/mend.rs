@@ -14,7 +14,8 @@ impl Entity {
     /// Records that the service has the entity, unless the ledger knows better. Says whether it did.
     pub fn assume(&mut self, version: Option<Version>, now: Time) -> bool {
         let raised = match (&version, &self.ledger.version) {
-            (Some(new), Some(old)) => new.compare(old).is_some_and(|order| order.is_gt()),
+            // One of another sort corrects an import that took the wrong column.
+            (Some(new), Some(old)) => new.compare(old).is_none_or(|order| order.is_gt()),
             (new, _) => new.is_some(),
         };
         let news = match self.ledger.standing {

@@ -57,6 +57,20 @@ async fn a_short_file_with_a_mistake_records_nothing() {
     assert_eq!(object(&scene, "why product 1").await["standing"], "unknown");
 }
 
+#[tokio::test]
+async fn a_second_import_corrects_versions_of_the_wrong_sort() {
+    let scene = Scene::new().await;
+    for file in ["id,version\n1,46082\n", "id,version\n1,2026-03-01\n"] {
+        run(&mut scene.store_command("import product"), file)
+            .await
+            .success();
+    }
+    assert_eq!(
+        object(&scene, "why product 1").await["version"],
+        "2026-03-01"
+    );
+}
+
 async fn dry_run(flags: &str, file: impl AsRef<[u8]>) -> Output {
     let mut command = kinrelay();
     run(
@@ -105,7 +119,8 @@ async fn tables_read_alike_however_they_were_saved() {
 #[tokio::test]
 async fn lists_and_chosen_columns() {
     for (flags, file, expected) in [
-        ("", &b""[..], ""),
+        ("", &b"id\n"[..], ""),
+        ("", b"```csv\nid\n1\n```\n", "1"),
         ("", b"1\n\n 2 \r\n9007199254740993", "1 2 9007199254740993"),
         ("", b"product_id\n1e5\n", "1e5"),
         ("", b"red\ngreen\n", "red green"),
@@ -148,6 +163,7 @@ async fn what_is_damaged_or_ambiguous_is_refused_with_its_cause() {
         (b"id,version\n1,3\n2,x\n", "cannot be compared"),
         (b"PK\x03\x04\0\0", "save a workbook as CSV"),
         (b"[1, 2]", "JSON"),
+        (b"\n", "the input is empty"),
     ] {
         assert_fails(&dry_run("", file).await, 1, cause);
     }

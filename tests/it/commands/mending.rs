@@ -239,3 +239,27 @@ async fn the_journal_does_not_overwrite_a_change_that_is_waiting() {
         "left 1 row",
     );
 }
+
+#[tokio::test]
+async fn a_parent_with_very_many_orphans_selects_those_and_no_others() {
+    let scene = Scene::new().await;
+    let _relay = scene.relay(&format!("{CATALOGUE} --parent sku=category:/category_id"));
+    let both =
+        |version| json!({ "id": "other", "product_id": 1, "category_id": 7, "version": version });
+    let mut messages = Vec::from_iter((0..4200).map(|id| product(id + 10, 7, 1)));
+    messages.push(product(10, 7, 2));
+    messages.extend([1, 2].map(|version| Message::json("sku.updated", both(version))));
+    scene.queue.publish_all(messages).await;
+    let rows = scene.wait_for_list("orphans", 4203).await;
+    let awaited = rows.iter().find(|row| row["kind"] == "sku").unwrap();
+    assert_eq!(awaited["waits_for"]["kind"], "product");
+
+    assert_eq!(
+        object(&scene, "discard orphans --waits-for category:7").await["changed"],
+        4201
+    );
+    assert_eq!(
+        summary(&scene.list("orphans").await),
+        ["sku other behind", "sku other missing-parent"]
+    );
+}
