@@ -4,7 +4,7 @@ SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$|^. shellcheck shell' .ci $(wildcar
 # Most tests wait more than they compute.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build demo test test-slow lint compiler
+.PHONY: build demo test test-slow bench lint compiler
 
 build: compiler
 	cargo build --locked --release
@@ -21,6 +21,11 @@ test-slow: compiler
 	tests/servers/install pgbouncer
 	cargo test --locked --test slow --no-run
 	$(WITH_SERVERS) -- cargo test --locked --test slow
+
+# For example: make bench ARGS='floor/ordered$$ --repeats 1'
+bench: compiler
+	cargo bench --locked --bench speed --no-run
+	$(WITH_SERVERS) -- cargo bench --locked --quiet --bench speed -- $(ARGS)
 
 lint: compiler
 	tests/servers/install shellcheck

@@ -7,7 +7,7 @@ use url::Url;
 use super::wait::clean_up;
 use super::{mysql_url, postgres_url, unique};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Engine {
     Sqlite,
     Postgres,

@@ -33,7 +33,7 @@ pub use relay::{Output, Relay, kinrelay, run};
 pub use scene::{Scene, summary};
 pub use server::{Server, ServerKind, amqp_url, mysql_url, postgres_url, redis_url};
 pub use service::{Gate, Reply, Request, Service};
-pub use tap::{Tap, broker_settings, locks, numbered, numbers, tags};
+pub use tap::{Tap, broker_settings, locks, numbered, numbers, parse_flags, tags};
 pub use wait::{A_WHILE, PATIENCE, eventually, eventually_within, throughout};
 
 /// A name that no other test uses, valid for a queue, a database or a relay.

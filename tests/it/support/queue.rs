@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use super::wait::clean_up;
 use super::{Message, amqp_url, eventually, unique};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum QueueType {
     Classic,
     Quorum,

@@ -12,7 +12,7 @@ use kinrelay::lock::Locks;
 
 use super::{Message, PATIENCE, Queue};
 
-fn parse<F: Args, S>(line: &str, check: impl FnOnce(F, &mut Mistakes) -> Option<S>) -> S {
+pub fn parse_flags<F: Args, S>(line: &str, check: impl FnOnce(F, &mut Mistakes) -> Option<S>) -> S {
     let command = F::augment_args(Command::new("test").no_binary_name(true));
     let matches = command.try_get_matches_from(line.split_whitespace());
     let flags = F::from_arg_matches(&matches.unwrap()).unwrap();
@@ -22,11 +22,11 @@ fn parse<F: Args, S>(line: &str, check: impl FnOnce(F, &mut Mistakes) -> Option<
 }
 
 pub fn broker_settings(flags: &str) -> Settings {
-    parse(flags, BrokerFlags::check)
+    parse_flags(flags, BrokerFlags::check)
 }
 
 pub fn locks(name: &str, flags: &str) -> Locks {
-    Locks::new(parse(flags, LockFlags::check).redis.unwrap(), name)
+    Locks::new(parse_flags(flags, LockFlags::check).redis.unwrap(), name)
 }
 
 /// Messages whose bodies are their numbers.
