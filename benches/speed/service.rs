@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use crate::streams::{MARK, Mark, Work};
 use crate::support::Queue;
 
+const LENGTH: &[u8] = b"content-length: ";
 const ANSWER: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
 
 #[derive(Default)]
@@ -160,7 +161,7 @@ impl Recorder {
     }
 }
 
-/// `None` until the request is whole. Every contender uses hyper, which writes names in lower case.
+/// `None` until the request is whole.
 fn body_of(request: &[u8]) -> Option<&[u8]> {
     let (mut head, mut length) = (0, 0);
     for line in request.split_inclusive(|&byte| byte == b'\n') {
@@ -168,7 +169,9 @@ fn body_of(request: &[u8]) -> Option<&[u8]> {
         if line == b"\r\n" {
             return request.get(head..head + length);
         }
-        if let Some(value) = line.strip_prefix(b"content-length: ") {
+        if let Some((name, value)) = line.split_at_checked(LENGTH.len())
+            && name.eq_ignore_ascii_case(LENGTH)
+        {
             length = number(value);
         }
     }

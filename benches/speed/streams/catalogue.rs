@@ -63,7 +63,10 @@ impl Stream {
                 // So that every copy is dealt with by the time of the last request.
                 self.bookend(ids.end);
             }
-            Work::Events => self.flags.clear(),
+            Work::Events => {
+                self.flags.clear();
+                self.follows.fill(None);
+            }
             Work::Journal => self.add_flags("--journal 1d"),
             Work::Preset(preset) => self.flags = preset.flags(),
             _ => {}

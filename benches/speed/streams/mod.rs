@@ -52,7 +52,7 @@ pub enum Work {
     Batch {
         together: bool,
     },
-    /// Orders of ten lines, and an update of each that changes, drops and adds a line.
+    /// Orders of ten lines, and an update of each that changes one and adds one.
     ChildLists,
     /// Ten versions of each entity, shuffled.
     Strict,

@@ -89,9 +89,10 @@ impl Stream {
             let lines = lines.join(",");
             format!(r#"{{{MARK}{mark},"id":{id},"version":{version},"lines":[{lines}]}}"#)
         };
-        // An order and its update cause five requests besides those for the first lines.
+        // An order and its update cause four requests besides those for the first lines. No line is
+        // dropped, as its delete might overtake its create and leave the count to chance.
         let mut orders = Vec::new();
-        for id in ids.step_by(LINES as usize + 5) {
+        for id in ids.step_by(LINES as usize + 4) {
             let created = self.mark(None);
             let lines = Vec::from_iter((id..id + LINES).map(|id| (self.mark(Some(created)), id)));
             self.push("order.created", order(created, id, 1, &lines));
@@ -100,8 +101,7 @@ impl Stream {
         for (created, id, mut lines) in orders {
             let updated = self.mark(Some(created));
             lines[0].0 = self.mark(Some(updated));
-            lines[1] = (self.mark(Some(updated)), id + LINES);
-            self.unmarked += 1;
+            lines.push((self.mark(Some(updated)), id + LINES));
             self.push("order.updated", order(updated, id, 2, &lines));
         }
     }
