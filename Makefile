@@ -4,7 +4,7 @@ SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$|^. shellcheck shell' .ci $(wildcar
 # Most tests wait more than they compute.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build demo test test-slow bench lint compiler
+.PHONY: build demo test test-slow test-manifests bench lint compiler
 
 build: compiler
 	cargo build --locked --release
@@ -18,7 +18,7 @@ test: lint demo
 	$(WITH_SERVERS) -- cargo test --locked
 
 test-slow: compiler
-	tests/servers/install pgbouncer
+	tests/servers/install pgbouncer chromium
 	cargo test --locked --test slow --no-run
 	$(WITH_SERVERS) -- cargo test --locked --test slow
 
@@ -26,6 +26,9 @@ test-slow: compiler
 bench: compiler
 	cargo bench --locked --bench speed --no-run
 	$(WITH_SERVERS) -- cargo bench --locked --quiet --bench speed -- $(ARGS)
+
+test-manifests:
+	tests/manifests/check
 
 lint: compiler
 	tests/servers/install shellcheck

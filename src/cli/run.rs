@@ -15,7 +15,9 @@ use super::flags::request::RequestFlags;
 use super::flags::store::StoreFlags;
 use super::logs::{LogFlags, Logs};
 use super::signals::Signals;
-use crate::observe::{Address, Life, Listener, Observer, Serving, serve_probes};
+use crate::observe::{
+    Address, Life, Listener, Observer, Serving, Traces, serve_console, serve_probes,
+};
 use crate::relay::{self, Parts};
 
 #[derive(clap::Args)]
@@ -41,14 +43,19 @@ pub struct Run {
 impl Run {
     pub async fn execute(self) -> anyhow::Result<()> {
         let (parts, observing, logs) = self.check()?;
-        let observer = Arc::new(Observer::new(&parts.reader.kinds()));
+        let kinds = parts.reader.kinds();
+        let traces = observing.collector.map(Traces::start).transpose()?;
+        let observer = Arc::new(Observer::new(&kinds, traces));
         let mut signals = Signals::watch(observer.clone())?;
         let probes = bind("--listen", observing.listen)?;
+        let console = bind("--console", observing.console)?;
 
         logs.start();
         let store = &parts.store;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), store = %store.location, name = store.name, "starting");
         let probes = probes.map(|port| serve_probes(port, observer.clone(), store.clone()));
+        let console =
+            console.map(|port| serve_console(port, observer.clone(), store.clone(), &kinds));
 
         let result = tokio::select! {
             biased;
@@ -61,7 +68,8 @@ impl Run {
             tracing::info!("drained; waiting for SIGTERM");
             signals.exit.cancelled().await;
         }
-        join_all(probes.map(Serving::stop)).await;
+        join_all([probes, console].into_iter().flatten().map(Serving::stop)).await;
+        observer.traces.iter().for_each(Traces::finish);
         result?;
         tracing::info!("stopped {}", observer.summary());
         Ok(())

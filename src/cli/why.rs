@@ -5,9 +5,9 @@ use url::Url;
 use super::flags::Mistakes;
 use super::flags::store::StoreFlags;
 use super::list::print_rows;
-use super::operate::terminal::{self, OutputFlags, line, shell_word};
+use super::operate::terminal::{self, OutputFlags, line};
 use super::operate::{self, EntityArguments, variables};
-use crate::observe::report::{self, Cause, Link};
+use crate::observe::report::{self, Cause, Link, shell_word};
 use crate::relay::now;
 
 const EXAMPLE: &str = "\

@@ -1,19 +1,19 @@
 //! Counting what is held. A count reads a whole index, so it is made only for a scrape, and rests
 //! in proportion to what it cost.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use super::{Observer, Part};
+use super::onlooker::Onlooker;
 use crate::relay::now;
 use crate::rules::{State, Time};
-use crate::store::{self, Store, StoreError};
+use crate::store::{Store, StoreError};
 
 /// The rest after a count, as a multiple of the time that it took, and its bounds.
 const REST: u32 = 200;
+const REST_AFTER_FAILURE: u32 = 4;
 const RESTS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(300));
 /// How long a scrape waits for a count before it makes do with the last.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -63,32 +63,23 @@ impl Census {
         latest.borrow().count.clone()
     }
 
-    /// Makes the counts that are wanted, on a connection that it leaves in `store`. Never returns.
-    pub async fn keep(
-        &self,
-        settings: store::Settings,
-        store: &mut Option<Store>,
-        observer: Arc<Observer>,
-    ) {
+    /// Makes the counts that are wanted. Never returns.
+    pub async fn keep(&self, onlooker: &mut Onlooker) {
         loop {
             self.wanted.notified().await;
             if self.latest.borrow().rests_until > Instant::now() {
                 continue;
             }
-            let usable = observer.health().works(Part::Writes);
-            if store.is_none() && usable {
-                *store = Store::open(settings.clone()).await.ok();
-            }
+            let store = onlooker.store().await;
             let started = Instant::now();
             // The pipeline reports a store that is away.
-            let count = match store {
-                Some(store) if usable => count(store).await.ok(),
-                _ => None,
+            let count = async { count(store?).await }.await.ok();
+            let multiple = if count.is_some() {
+                REST
+            } else {
+                REST_AFTER_FAILURE
             };
-            let rest = match count {
-                Some(_) => (started.elapsed() * REST).clamp(RESTS.0, RESTS.1),
-                None => RESTS.0,
-            };
+            let rest = (started.elapsed() * multiple).clamp(RESTS.0, RESTS.1);
             let rests_until = Instant::now() + rest;
             self.latest.send_replace(Latest { count, rests_until });
         }

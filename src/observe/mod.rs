@@ -1,14 +1,19 @@
 //! Metrics, probes, traces and the console.
 
 mod census;
+mod console;
 mod health;
 mod listener;
 mod metrics;
 mod observer;
+mod onlooker;
 mod probes;
 pub mod report;
+mod traces;
 
+pub use console::serve_console;
 pub use health::{Life, Part};
 pub use listener::{Address, Listener, Serving};
 pub use observer::Observer;
 pub use probes::serve_probes;
+pub use traces::{Collector, Traces};

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::health::{Health, Life, Part};
 use super::metrics::{Metrics, OUTCOMES};
+use super::traces::Traces;
 use crate::message::Key;
 use crate::rules::{Outcome, Reason};
 
@@ -17,6 +18,8 @@ const WARNINGS: (u32, Duration) = (10, Duration::from_secs(10));
 #[derive(Debug)]
 pub struct Observer {
     pub(super) metrics: Metrics,
+    /// `None` unless spans are exported.
+    pub traces: Option<Traces>,
     health: Mutex<Health>,
     life: watch::Sender<Life>,
     /// How many in this period, and when it began.
@@ -24,9 +27,10 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(kinds: &[&str]) -> Self {
+    pub fn new(kinds: &[&str], traces: Option<Traces>) -> Self {
         Self {
             metrics: Metrics::new(kinds),
+            traces,
             health: Mutex::default(),
             life: watch::Sender::new(Life::Running),
             warnings: Mutex::new((0, Instant::now())),

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::census::Census;
 use super::listener::{Listener, Page, Serving, text, typed};
+use super::onlooker::Onlooker;
 use super::{Life, Observer};
 use crate::relay::now;
 use crate::store;
@@ -40,14 +41,12 @@ pub fn serve_probes(
     };
     let stopped = stop.clone();
     let task = tokio::spawn(async move {
-        let mut store = None;
+        let mut onlooker = Onlooker::new(settings, observer);
         tokio::select! {
             () = listener.serve(&stopped, page) => {}
-            () = census.keep(settings, &mut store, observer) => {}
+            () = census.keep(&mut onlooker) => {}
         }
-        if let Some(store) = store {
-            store.close().await;
-        }
+        onlooker.close().await;
     });
     Serving { stop, task }
 }

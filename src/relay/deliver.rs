@@ -325,16 +325,20 @@ async fn deliver(
     }
     if let Some(op) = op.filter(|_| ended.answer == Answer::Accepted) {
         let idempotency_key = Request::joint_key(keys);
-        let request = Request {
+        let mut request = Request {
             changes,
             op,
             attempt,
             idempotency_key,
             traceparent: None,
         };
+        let spans = observer.traces.as_ref().map(|it| it.sending(&mut request));
         let started = Instant::now();
         ended.answer = target.send(request).await;
         observer.request(started.elapsed());
+        if let Some(spans) = spans {
+            spans.end(&ended.answer);
+        }
     }
     ended
 }

@@ -165,6 +165,14 @@ impl Relay {
             .front()
             .filter(|front| !front.is_stored())
             .map(|front| front.id);
+        if let Some(traces) = &self.observer.traces {
+            let not_unsent = [unstored, lane.taken.as_ref().map(|(id, _)| *id)];
+            let admitted = lane.arrivals.range(..lane.admitted).map(|it| &it.entry);
+            traces.committed(
+                write,
+                admitted.filter(|it| !not_unsent.contains(&Some(it.id))),
+            );
+        }
         let mut front = None;
         for arrival in lane.arrivals.drain(..lane.admitted) {
             if Some(arrival.entry.id) == unstored {

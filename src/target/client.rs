@@ -32,7 +32,7 @@ pub struct Client {
 }
 
 /// Why there is no response, fit for a log.
-pub(super) enum Silence {
+pub enum Silence {
     Unsent(String),
     Unanswered(String),
 }
@@ -44,7 +44,7 @@ impl Client {
     }
 
     /// The headers that every request has, with room for `more`.
-    pub(super) fn headers(&self, more: usize) -> HeaderMap {
+    pub fn headers(&self, more: usize) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(2 + more);
         headers.insert(HOST, self.endpoint.host_header.clone());
         if let Some(login) = &self.endpoint.authorization {
@@ -54,7 +54,7 @@ impl Client {
     }
 
     /// The response has its `whole` body, or else the start.
-    pub(super) async fn exchange(
+    pub async fn exchange(
         &self,
         request: http::Request<Bytes>,
         whole: bool,

@@ -16,7 +16,7 @@ mod service;
 
 use bytes::Bytes;
 
-pub use client::Client;
+pub use client::{Client, Silence};
 pub use endpoint::Endpoint;
 pub use extra::ExtraHeader;
 pub use holes::Names;

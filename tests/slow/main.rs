@@ -4,6 +4,7 @@
 mod support;
 
 mod broker;
+mod console;
 mod outages;
 mod pace;
 mod pgbouncer;

@@ -6,6 +6,7 @@ pub mod locks;
 mod lookups;
 mod mistakes;
 pub mod observing;
+mod otel;
 mod per_kind;
 pub mod reading;
 pub mod relay;

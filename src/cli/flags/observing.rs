@@ -1,7 +1,7 @@
-//! The ports that show what the relay does.
+//! The ports that show what the relay does, and where its spans go.
 
-use super::Mistakes;
-use crate::observe::Address;
+use super::{Mistakes, otel};
+use crate::observe::{Address, Collector};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Observing")]
@@ -9,10 +9,17 @@ pub struct ObservingFlags {
     /// Serve /healthz, /readyz, /metrics and /drained. :9090 is all interfaces [default: off]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
+
+    /// Serve a read-only page that shows ids and the service's answers. It has no login, so
+    /// keep it on loopback: 127.0.0.1:9091 [default: off]
+    #[arg(long, value_name = "ADDR")]
+    pub console: Option<String>,
 }
 
 pub struct Observing {
     pub listen: Option<Address>,
+    pub console: Option<Address>,
+    pub collector: Option<Collector>,
 }
 
 impl ObservingFlags {
@@ -21,6 +28,12 @@ impl ObservingFlags {
             mistakes.check(flag, text.as_deref().map(str::parse).transpose())
         };
         let listen = address("--listen", self.listen);
-        Some(Observing { listen: listen? })
+        let console = address("--console", self.console);
+        let collector = otel::check(|name| std::env::var(name).ok(), mistakes);
+        Some(Observing {
+            listen: listen?,
+            console: console?,
+            collector: collector?,
+        })
     }
 }

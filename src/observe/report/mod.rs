@@ -8,6 +8,7 @@ mod row;
 mod selection;
 mod status;
 mod why;
+mod words;
 
 pub use blocked::{Blocked, Cycle, Tree, Twig, blocked};
 pub use link::{Cause, Link};
@@ -15,3 +16,4 @@ pub use row::{Moment, Name, Row, list_name};
 pub use selection::{Filter, Selection};
 pub use status::{Failure, Status, Tally, status};
 pub use why::{Mend, Why, why};
+pub use words::{shell_word, steers};
