@@ -157,7 +157,7 @@ async fn open(settings: store::Settings, observer: &Observer) -> Result<Store, S
 impl Relay {
     async fn leave(self) -> Result<(), RelayError> {
         let uncommitted = self.commits.uncommitted();
-        self.intake.close().await;
+        tokio::join!(self.intake.close(), self.requests.target.close());
         for store in [self.reads.stage.into_idle(), self.commits.stage.into_idle()]
             .into_iter()
             .flatten()

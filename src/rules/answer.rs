@@ -196,6 +196,15 @@ mod tests {
     }
 
     #[test]
+    fn a_tuple_tests_the_status_and_the_body_together() {
+        let criteria = criteria(&["status==2*", "status,/code=='400,duplicate'"], &[], &[]);
+        let judge = |status, body| name(criteria.judge(&response(status, body), false));
+        assert_eq!(judge(204, ""), "accepted");
+        assert_eq!(judge(400, r#"{"code":"duplicate"}"#), "accepted");
+        assert_eq!(judge(400, r#"{"code":"invalid"}"#), "dead");
+    }
+
+    #[test]
     fn conditions_on_the_body_do_not_misjudge_an_outage() {
         let criteria = criteria(&["!/error"], &["/error"], &[]);
         let judge = |status, body| name(criteria.judge(&response(status, body), true));

@@ -150,6 +150,23 @@ async fn a_condition_reads_a_200_either_way() {
 }
 
 #[tokio::test]
+async fn a_search_finds_nothing_with_an_empty_list() {
+    let service = Service::tcp().await;
+    let (_, lookups) = adapters(&[
+        &service.flags()[0],
+        "--exists=/p?id={id}",
+        "--exists-when=/0",
+    ]);
+    for (body, expected) in [("[]", false), (r#"[{"id":1}]"#, true)] {
+        service.answer_all(Reply::ok().body(body));
+        assert_eq!(
+            lookups.exists(&Key::new("product", "1")).await,
+            Ok(expected)
+        );
+    }
+}
+
+#[tokio::test]
 async fn the_services_secrets_go_to_no_other_origin() {
     let (own, other) = (Service::tcp().await, Service::tcp().await);
     let to = own.url("/").replace("//", "//user:password@");
