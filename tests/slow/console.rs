@@ -73,7 +73,7 @@ async fn it_draws_the_flow_the_trees_the_dead_and_the_chain() {
     }
 
     let shot = |name| format!("--screenshot={}/{name}.png", env!("CARGO_TARGET_TMPDIR"));
-    let flags = [&shot("console"), "--window-size=1100,880"];
+    let flags = [&shot("console"), "--window-size=1100,812"];
     let home = words(&browse(console, "/", &flags).await);
     for expected in [
         "Orphans 13",

@@ -16,7 +16,7 @@ pub fn sections(status: Result<&Status, StoreError>, now: Time) -> Markup {
         ("Orphans", "parked", &status.orphans),
         ("Retries", "retried", &status.retries),
         ("Dead", "dead", &status.dead),
-        ("Skipped", "skipped", &status.skipped),
+        ("Skipped and kept", "skipped", &status.skipped),
     ];
     html! {
         div.tiles {
