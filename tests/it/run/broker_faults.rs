@@ -41,6 +41,8 @@ async fn it_subscribes_again_when_the_broker_cancels_it() {
         let relay = scene.listening_relay("");
         scene.queue.wait_for_consumers(1).await;
         scene.queue.delete().await;
+        // RabbitMQ 3.10 may send no cancel for a quorum queue that is declared again at once.
+        relay.wait_for_log("WARN").await;
         scene.queue.declare().await;
         scene.queue.publish_all(events(3)).await;
         scene.finish([relay], 3).await;
