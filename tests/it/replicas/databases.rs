@@ -108,17 +108,16 @@ async fn a_commit_that_meets_a_deadlock_is_tried_again(engine: Engine) {
         CREATE TRIGGER deadlock BEFORE INSERT ON kinrelay_ledger
             FOR EACH ROW EXECUTE FUNCTION deadlock()";
     const MYSQL: &str = "
-        CREATE TABLE tries (n BIGINT) ENGINE = MyISAM;
-        INSERT INTO tries VALUES (0);
+        CREATE TABLE tries (n BIGINT AUTO_INCREMENT PRIMARY KEY);
         CREATE TRIGGER deadlock BEFORE INSERT ON kinrelay_ledger FOR EACH ROW BEGIN
-            UPDATE tries SET n = n + 1;
-            IF (SELECT n FROM tries) <= 3 THEN
+            INSERT INTO tries VALUES (NULL);
+            IF LAST_INSERT_ID() <= 3 THEN
                 SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213;
             END IF;
         END";
     let (trigger, tries) = match engine {
         Engine::Postgres => (POSTGRES, "SELECT last_value FROM tries"),
-        _ => (MYSQL, "SELECT n FROM tries"),
+        _ => (MYSQL, "SELECT MAX(n) FROM tries"),
     };
     let scene = Scene::with(Queue::classic().await, engine).await;
     scene.command("migrate").await.success();
