@@ -4,7 +4,7 @@ SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$|^. shellcheck shell' .ci $(wildcar
 # Most tests wait more than they compute.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build demo test test-slow test-manifests bench lint compiler
+.PHONY: build demo test test-slow test-manifests bench chaos lint compiler
 
 build: compiler
 	cargo build --locked --release
@@ -27,6 +27,11 @@ bench: compiler
 	cargo bench --locked --bench speed --no-run
 	$(WITH_SERVERS) -- cargo bench --locked --quiet --bench speed -- $(ARGS)
 
+# For example: make chaos ARGS='--seed 7 --rounds 3 --kinds kill,freeze'
+chaos: compiler
+	cargo test --locked --release --test chaos --no-run
+	$(WITH_SERVERS) none -- cargo test --locked --release --quiet --test chaos -- $(ARGS)
+
 test-manifests:
 	tests/manifests/check
 
@@ -35,7 +40,7 @@ lint: compiler
 	cargo fmt --check
 	shellcheck --external-sources $(SCRIPTS)
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --test slow -- -D warnings
+	cargo clippy --locked --test slow --test chaos -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --document-private-items
 
 # SQLite and the TLS library are partly C.

@@ -33,9 +33,14 @@ impl Queue {
 
     /// A queue that has a name but does not exist until it is declared.
     pub fn plan(queue_type: QueueType) -> Self {
+        Self::plan_on(&amqp_url(), queue_type)
+    }
+
+    /// The same where there is no shared broker.
+    pub fn plan_on(url: &str, queue_type: QueueType) -> Self {
         let queue_type = format!("{queue_type:?}").to_lowercase();
         let queue = Self {
-            url: amqp_url(),
+            url: url.to_owned(),
             name: unique("test"),
             arguments: FieldTable::default(),
             link: Mutex::default(),
