@@ -71,6 +71,9 @@ impl Session<'_> {
             served = self.serve(&link) => served,
             cause = link.ended() => Err(cause),
         };
+        if served.is_ok() {
+            let _ = link.connection.close(200, "stopped".into()).await;
+        }
         Some(served.map_err(|cause| format!("lost the broker at {address}: {cause}")))
     }
 
@@ -82,7 +85,6 @@ impl Session<'_> {
         }
         let consumer = |index| Consumer::new(link, settings, &self.inbox, index).run();
         try_join_all((0..settings.queues.len()).map(consumer)).await?;
-        let _ = link.connection.close(200, "stopped".into()).await;
         Ok(())
     }
 

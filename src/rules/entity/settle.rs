@@ -109,6 +109,7 @@ impl Entity {
             return;
         };
         self.revised = true;
+        entry.tries.turn.get_or_insert(self.ledger.accepted);
         self.ledger.accept(&entry, cx.now);
         if entry.replay == Replay::Journal {
             self.write.outcomes.push((Outcome::Accepted, reason));

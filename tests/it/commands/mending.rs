@@ -263,3 +263,16 @@ async fn a_parent_with_very_many_orphans_selects_those_and_no_others() {
         ["sku other behind", "sku other missing-parent"]
     );
 }
+
+#[tokio::test]
+async fn a_copy_from_the_journal_has_the_key_of_its_original() {
+    let scene = Scene::new().await;
+    let _relay = scene.relay("--kind node --journal 1d");
+    let update = |name| Message::json("node.updated", json!({ "id": 1, "name": name }));
+    scene.queue.publish_all(["A", "B", "A"].map(update)).await;
+    scene.wait_for_list("delivered", 3).await;
+    scene.command("replay delivered --all").await.success();
+    let requests = scene.service.wait_for_accepted(6).await;
+    let keys = Vec::from_iter(requests.iter().map(|it| it.header("idempotency-key")));
+    assert_eq!(keys[..3], keys[3..]);
+}
