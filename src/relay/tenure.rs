@@ -129,9 +129,13 @@ impl Tenant {
         let redis_away = |error| format!("Redis is away: {error}");
         // Relays that hold the name renew their claim in their Redis, so a newcomer to the same one
         // finds it. Once it has joined, a missing claim only means that Redis was emptied.
-        if let Some(locks) = self.locks.as_mut().filter(|_| !self.joined) {
-            let claimed = locks.is_claimed().await.map_err(redis_away)?;
-            if !claimed && self.store.is_leased(&self.tenure).await.map_err(away)? {
+        if let Some(locks) = self.locks.as_mut().filter(|_| !self.joined)
+            && self.store.is_leased(&self.tenure).await.map_err(away)?
+            && !locks.is_claimed().await.map_err(redis_away)?
+        {
+            // One that has only just started takes the name a moment before it makes its claim.
+            sleep(STANDBY).await;
+            if !locks.is_claimed().await.map_err(redis_away)? {
                 return Err(refused("relays with another Redis".to_owned()));
             }
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout_at;
 
 use super::{Settings, now};
 use crate::message::Key;
@@ -21,7 +21,7 @@ const BETWEEN_PASSES: Duration = Duration::from_millis(500);
 /// The rest after a step, as a multiple of the time that it took.
 const HURRIED: u32 = 9;
 const LEISURELY: u32 = 300;
-const LONGEST_REST: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(10);
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) enum Finding {
@@ -49,53 +49,60 @@ struct Sweep {
     /// The next pass is to be hurried too, as this one had begun before the cause.
     again: bool,
     nudges: i64,
+    /// When the last step ended, and how long it took.
+    last_step: Option<(Instant, Duration)>,
+}
+
+impl Sweep {
+    fn next_step(&self) -> Option<Instant> {
+        let (ended, took) = self.last_step?;
+        let rest = match (&self.after, self.again) {
+            (None, false) => BETWEEN_PASSES,
+            (Some(_), false) if !self.hurried => took * LEISURELY,
+            _ => took * HURRIED,
+        };
+        Some(ended + rest.min(LONGEST_REST))
+    }
 }
 
 impl Upkeep {
     /// Never returns. The pipeline reports a store that is away, so errors here only end a step.
     pub async fn run(&mut self) {
-        let mut sweep = Sweep {
-            hurried: true,
-            ..Sweep::default()
-        };
-        let (mut next_prune, mut next_nudge) = (Instant::now(), Instant::now());
+        let mut sweep = Sweep::default();
+        let (mut next_poll, mut next_prune) = (Instant::now(), Instant::now());
         loop {
             let started = Instant::now();
-            if started >= next_nudge
-                && let Ok(nudges) = self.store.nudges().await
-            {
+            if started >= next_poll {
+                let nudges = self.store.nudges().await.unwrap_or(sweep.nudges);
                 sweep.again |= std::mem::replace(&mut sweep.nudges, nudges) != nudges;
-                next_nudge = started + BETWEEN_PASSES;
+                next_poll = started + BETWEEN_PASSES;
             }
-            let pruning = started >= next_prune && self.prune().await.is_ok_and(|more| more);
-            if started >= next_prune && !pruning {
-                next_prune = started + PRUNE_EVERY.min(self.settings.remember / 2);
+            if started >= next_prune {
+                next_prune = match self.prune().await {
+                    // Pruning must keep up with the fastest traffic.
+                    Ok(true) => Instant::now() + started.elapsed() * 2,
+                    _ => started + PRUNE_EVERY.min(self.settings.remember / 2),
+                };
             }
-            let pruned = started.elapsed();
-            let findings = self.step(&mut sweep).await.unwrap_or_default();
-            let rest = match sweep.after {
-                // Pruning must keep up with the fastest traffic.
-                _ if pruning => pruned * 2,
-                None => BETWEEN_PASSES,
-                Some(_) => {
+            if sweep.next_step().is_none_or(|at| at <= started) {
+                let started = Instant::now();
+                let findings = self.step(&mut sweep).await;
+                let took = if findings.is_ok() {
                     started.elapsed()
-                        * if sweep.hurried || sweep.again {
-                            HURRIED
-                        } else {
-                            LEISURELY
-                        }
+                } else {
+                    BETWEEN_PASSES / HURRIED
+                };
+                sweep.last_step = Some((Instant::now(), took));
+                for finding in findings.unwrap_or_default() {
+                    _ = self.findings.send(finding).await;
                 }
-            };
-            for finding in findings {
-                _ = self.findings.send(finding).await;
             }
-            if timeout(rest.min(LONGEST_REST), self.hurry.notified())
-                .await
-                .is_ok()
-            {
-                sweep.again = true;
-                sleep(started.elapsed().min(BETWEEN_PASSES / 10)).await;
-            }
+            let next = sweep
+                .next_step()
+                .unwrap_or(started)
+                .min(next_poll)
+                .min(next_prune);
+            sweep.again |= timeout_at(next.into(), self.hurry.notified()).await.is_ok();
         }
     }
 

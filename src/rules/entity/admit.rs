@@ -6,7 +6,7 @@ use super::{Context, Entity, Outcome};
 use crate::message::{Op, Origin};
 use crate::rules::line::is_copy;
 use crate::rules::verdict::may_have_restarted;
-use crate::rules::{Entry, Reason, Replay, Time};
+use crate::rules::{Entry, Reason, Replay, State, Time};
 
 impl Entity {
     /// Admits the first of [`Entity::deferred`].
@@ -109,6 +109,28 @@ impl Entity {
             self.supersede_before(delete, now);
         }
         self.hurry_front(index, now);
+        // Until its own parents are known, nothing in the store would call for an update that moves
+        // an orphan.
+        if state == Some(State::Orphan)
+            && self
+                .line
+                .get(index)
+                .is_some_and(|entry| self.moves_front(entry))
+        {
+            self.make_ready(now);
+        }
+    }
+
+    /// Whether `later` would take the entity from the front's parents to others.
+    pub(super) fn moves_front(&self, later: &Entry) -> bool {
+        let moves = |front: &Entry| front.facts.parents != later.facts.parents;
+        let newer = match later.facts.op {
+            Op::Update => true,
+            // The delete between the two may have given way to it.
+            Op::Create => self.outranks_front(later),
+            Op::Delete => false,
+        };
+        newer && !later.is_strict() && self.line.front().is_some_and(moves)
     }
 
     /// A retry with a higher version behind it is tried at once, unless the service asked for rest.

@@ -140,17 +140,12 @@ impl Entity {
         if let Some(next) = around.stand_in(&parent, front) {
             return Some(next);
         }
-        let moves = |entry: &Entry| {
-            entry.facts.op == Op::Update
-                && !entry.is_strict()
-                && entry.facts.parents != front.facts.parents
-        };
         let (mut movers, mut unsure, mut heir) = (Vec::new(), false, None);
         for (index, entry) in self
             .line
             .iter()
             .enumerate()
-            .filter(|(_, entry)| moves(entry))
+            .filter(|(_, entry)| self.moves_front(entry))
         {
             match missing(entry, around) {
                 Some(Missing::Parent(parent)) => movers.push((index, parent)),

@@ -17,19 +17,21 @@ const TREE: &str = "--kind category --kind product --kind sku --version-from /ve
 type Publication = (String, Value);
 
 /// Three levels, with updates, moves and, among the SKUs, deletes and new creates.
-fn catalogue(rng: &mut Rng) -> Vec<Publication> {
+fn catalogue(rng: &mut Rng, may_stray: bool) -> Vec<Publication> {
     let mut history = Vec::new();
     for (kind, count, parents) in [("category", 2, 0), ("product", 3, 2), ("sku", 5, 3)] {
         for id in 0..count {
-            let mut live = false;
-            for version in 1..=rng.u32(1..6) {
+            let (mut live, last) = (false, rng.u32(1..6));
+            for version in 1..=last {
                 let op = match live {
                     false => "created",
                     true if kind == "sku" && rng.u8(..4) == 0 => "deleted",
                     true => "updated",
                 };
                 live = op != "deleted";
-                let parent = (parents > 0).then(|| rng.u32(..parents));
+                // Only a later version can take the entity from a parent that never comes.
+                let lost = may_stray && version < last && rng.u8(..4) == 0;
+                let parent = (parents > 0).then(|| if lost { 99 } else { rng.u32(..parents) });
                 history.push((
                     format!("{kind}.{op}"),
                     json!({"id": id, "version": version, "parent": parent}),
@@ -47,10 +49,11 @@ fn scramble(rng: &mut Rng, history: &[Publication]) -> Vec<Publication> {
     stream
 }
 
-/// Plays `stream` to a service that fails now and then.
+/// Plays `stream` through a relay that dies, to a service that fails, each now and then.
 fn play(flags: &str, stream: &[Publication], rng: &mut Rng) -> World {
     let mut world = World::reading(flags);
     world.policy.max_attempts = 1000;
+    world.crash_by(Some(rng.fork()));
     let mut luck = rng.fork();
     world.service = Box::new(move |_, _| match luck.u8(..10) {
         0 => failed(),
@@ -63,6 +66,7 @@ fn play(flags: &str, stream: &[Publication], rng: &mut Rng) -> World {
             world.wait();
         }
     }
+    world.crash_by(None);
     world.wait();
     for state in [State::Orphan, State::Retry, State::Dead] {
         assert_eq!(world.reasons(state), [""; 0]);
@@ -112,7 +116,7 @@ fn assert_in_order(world: &World, seed: u64) {
 fn any_shuffle_of_a_versioned_history_ends_in_its_newest_state() {
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(seed);
-        let history = catalogue(&mut rng);
+        let history = catalogue(&mut rng, true);
         let world = play(TREE, &scramble(&mut rng, &history), &mut rng);
         assert_in_order(&world, seed);
         assert_eq!(world.state(), newest(&history), "seed {seed}");
@@ -124,7 +128,7 @@ fn under_strict_order_every_step_arrives() {
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(seed);
         // A second create starts a sequence of its own, which rightly makes the first stale.
-        let mut history = catalogue(&mut rng);
+        let mut history = catalogue(&mut rng, false);
         history.retain(|(routing_key, _)| !routing_key.starts_with("sku"));
         let flags = format!("{TREE} --order strict");
         let world = play(&flags, &scramble(&mut rng, &history), &mut rng);
@@ -137,7 +141,7 @@ fn under_strict_order_every_step_arrives() {
 fn batches_end_as_their_items_would() {
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(seed);
-        let history = catalogue(&mut rng);
+        let history = catalogue(&mut rng, true);
         let mut batches: Vec<Publication> = Vec::new();
         for (routing_key, item) in scramble(&mut rng, &history) {
             match batches

@@ -117,6 +117,8 @@ struct Tables {
     ledgers: BTreeMap<Key, Vec<u8>>,
     rows: BTreeMap<EntryId, (Key, Vec<u8>, Message)>,
     receipts: BTreeSet<(Key, Digest)>,
+    /// Decides when the relay dies while it waits to hear of a parent.
+    crashes: Option<fastrand::Rng>,
 }
 
 impl Tables {
@@ -146,7 +148,8 @@ impl Tables {
 
 impl Surroundings for Tables {
     fn is_present(&mut self, parent: &Key, _: &Entry) -> Option<bool> {
-        Some(self.ledger(parent).standing.is_present())
+        let dies = self.crashes.as_mut().is_some_and(|luck| luck.u8(..4) == 0);
+        (!dies).then(|| self.ledger(parent).standing.is_present())
     }
 
     fn stand_in(&mut self, _: &Key, _: &Entry) -> Option<Next> {
@@ -216,6 +219,11 @@ impl World {
         self
     }
 
+    /// From now on the relay sometimes dies after a commit, or with `None` no longer does.
+    pub fn crash_by(&mut self, luck: Option<fastrand::Rng>) {
+        self.tables.crashes = luck;
+    }
+
     pub fn deliver(&mut self, note: &Note) {
         self.arrive(note.change());
     }
@@ -238,15 +246,24 @@ impl World {
         self.work(&key, Some(entry));
     }
 
-    /// Lets an hour pass, and takes up what is due, until nothing is.
+    /// Lets an hour pass, and takes up what is due or the sweep finds, until nothing is.
     pub fn wait(&mut self) {
         for _ in 0..100 {
             self.now += HOUR;
             let timed = |entry: &Entry| {
                 entry.hold.state == State::Orphan && self.policy.orphan_timeout.is_some()
             };
+            let swept = |entry: &Entry| {
+                entry
+                    .hold
+                    .awaits
+                    .as_ref()
+                    .is_some_and(|parent| self.tables.ledger(parent).standing.is_present())
+            };
             let due = |entry: &Entry| {
-                entry.hold.state == State::Retry && entry.hold.at <= self.now || timed(entry)
+                entry.hold.state == State::Retry && entry.hold.at <= self.now
+                    || timed(entry)
+                    || swept(entry)
             };
             let due: BTreeSet<Key> = self
                 .tables
@@ -307,7 +324,7 @@ impl World {
     fn work(&mut self, key: &Key, mut arrival: Option<Entry>) {
         let mut entity = self.tables.entity(key);
         let was_present = entity.ledger().standing.is_present();
-        let mut woken = false;
+        let (mut woken, unacked) = (false, arrival.clone());
         loop {
             let mut cx = Context {
                 now: self.now,
@@ -337,7 +354,14 @@ impl World {
                     entity = self.tables.entity(key);
                 }
                 Next::Nothing | Next::Resting => break,
-                Next::Pending => unreachable!("the tables always answer"),
+                Next::Pending => {
+                    self.commit(&mut entity);
+                    // The broker delivers again what was not stored.
+                    let unstored = entity.front().is_some_and(|front| !front.is_stored());
+                    return if unstored {
+                        self.work(key, unacked)
+                    };
+                }
             }
         }
         self.commit(&mut entity);
