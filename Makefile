@@ -1,4 +1,5 @@
 WITH_SERVERS := tests/servers/with-servers
+CHAOS := $(WITH_SERVERS) none -- cargo test --locked --quiet --test chaos
 SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$|^. shellcheck shell' .ci $(wildcard benches compose examples tests))
 
 # Most tests wait more than they compute.
@@ -16,11 +17,13 @@ demo: compiler
 test: lint demo
 	cargo test --locked --no-run
 	$(WITH_SERVERS) -- cargo test --locked
+	$(CHAOS) -- --seed 1 --rounds 3 --faults 5 --messages 3000 --jobs 1
 
 test-slow: compiler
 	tests/servers/install pgbouncer chromium
 	cargo test --locked --test slow --no-run
 	$(WITH_SERVERS) -- cargo test --locked --test slow
+	$(CHAOS) -- --seed 1 --rounds 1 --faults 4 --messages 6000 --cluster --replicas 2 --kinds leader-lost,kill
 
 # For example: make bench ARGS='floor/ordered$$ --repeats 1'
 bench: compiler
@@ -30,7 +33,7 @@ bench: compiler
 # For example: make chaos ARGS='--seed 7 --rounds 3 --kinds kill,freeze'
 chaos: compiler
 	cargo test --locked --release --test chaos --no-run
-	$(WITH_SERVERS) none -- cargo test --locked --release --quiet --test chaos -- $(ARGS)
+	$(CHAOS) --release -- $(ARGS)
 
 test-manifests:
 	tests/manifests/check

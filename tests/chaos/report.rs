@@ -44,7 +44,14 @@ impl Report {
             };
             let figures = self.kinds.entry((plan.defaults, name)).or_default();
             let resumed = episode.resumed.max(last.unwrap_or(episode.resumed));
-            figures.resumes.push(resumed - episode.healed);
+            let wait = resumed - episode.healed;
+            if wait > AIM {
+                println!(
+                    "round {} took {wait:.1?} to resume after {:?}",
+                    plan.number, episode.faults
+                );
+            }
+            figures.resumes.push(wait);
             figures
                 .repeats
                 .push(repeats.iter().map(|it| it.count).sum());
