@@ -181,7 +181,7 @@ impl Fault {
             DiskFull => limit_files(rig, Some(0)),
             RedisEmptied => ask_redis(self.server(rig, node).url(), &["FLUSHALL"]).await,
             LeaderLost => {
-                node = rig.servers.leader().await;
+                node = rig.leader;
                 self.server(rig, node).kill().await;
             }
             StoreRestart | RedisRestart | BrokerRestart => match crash {

@@ -29,6 +29,8 @@ pub struct Rig<'a> {
     /// Every relay that has run. Its index is the path of its requests.
     pub relays: Vec<Relay>,
     pub incidents: Vec<Incident>,
+    /// The node that led the queue before this episode.
+    pub leader: usize,
     /// What the relays did wrong that the service's record cannot show.
     pub complaints: Vec<String>,
     name: String,
@@ -91,6 +93,7 @@ impl<'a> Rig<'a> {
             seats,
             relays: Vec::new(),
             incidents: Vec::new(),
+            leader: 0,
             complaints: Vec::new(),
             name: unique("chaos"),
             flags,

@@ -49,6 +49,10 @@ pub async fn run(plan: &Plan, servers: &mut Servers, flags: &str) -> Outcome {
         if !going {
             break;
         }
+        // Asking takes long enough for the relays to run out of work.
+        if faults.contains(&Fault::LeaderLost) {
+            rig.leader = rig.servers.leader().await;
+        }
         publish(&mut rig, messages.by_ref().take(share).collect()).await;
         let episode;
         (episode, going) = suffer(&mut rig, faults.clone()).await;
