@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{Connection, SqliteConnection};
 
 use crate::checker::{Effect, Incident};
@@ -13,7 +15,7 @@ use crate::history::{Fate, Kind};
 use crate::plan::{Plan, TIMEOUT};
 use crate::rig::{Rig, Seat};
 use crate::shop::Mood;
-use crate::support::{Engine, Proxy, Server, ask_redis, eventually};
+use crate::support::{Engine, PATIENCE, Proxy, Server, ask_redis};
 
 /// In the order in which those of one episode strike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -35,15 +37,15 @@ pub enum Fault {
     RedisEmptied,
     RedisStall,
     Kill,
+    KillBeforeCommit,
     Terminate,
     Freeze,
     BrokerCut,
     BrokerRestart,
 }
 
-/// An episode has at most one fault of each part.
 #[derive(PartialEq, Eq)]
-pub enum Part {
+enum Part {
     Messages,
     Service,
     Store,
@@ -74,7 +76,13 @@ pub struct Blow {
 use Fault::*;
 
 impl Fault {
-    pub fn part(self) -> Part {
+    /// Whether they cannot be in one episode, as they work on the same thing.
+    pub fn clashes(self, other: Self) -> bool {
+        let stalls = |one, other: Self| one == KillBeforeCommit && other.part() == Part::Store;
+        self.part() == other.part() || stalls(self, other) || stalls(other, self)
+    }
+
+    fn part(self) -> Part {
         match self {
             PoisonRejected | PoisonUnreadable | PoisonFailing => Part::Messages,
             ServiceDown | ServiceUnavailable | ServiceSlow | ServiceHangs | ServiceResets => {
@@ -82,7 +90,7 @@ impl Fault {
             }
             StoreRestart | StoreStall | StoreCut | DiskFull => Part::Store,
             RedisRestart | RedisEmptied | RedisStall => Part::Redis,
-            Kill | Terminate | Freeze => Part::Relay,
+            Kill | KillBeforeCommit | Terminate | Freeze => Part::Relay,
             BrokerCut | BrokerRestart | LeaderLost => Part::Broker,
         }
     }
@@ -99,7 +107,7 @@ impl Fault {
     /// What it may excuse. Those of the broker excuse nothing.
     fn effects(self, plan: &Plan) -> Vec<Effect> {
         let mut effects = match self {
-            Kill => vec![Effect::Crash],
+            Kill | KillBeforeCommit => vec![Effect::Crash],
             Freeze => vec![Effect::Unanswered, Effect::StoreAway, Effect::LostLock],
             ServiceDown => vec![Effect::Unanswered],
             RedisRestart | RedisEmptied | RedisStall => vec![Effect::LostLock],
@@ -131,7 +139,10 @@ impl Fault {
         let (seat, some) = (rig.random.usize(..count), rig.random.u8(..4) > 0);
         let seats = match self {
             StoreStall if sqlite => 0..count,
-            Kill | Terminate | Freeze | RedisStall | StoreStall | StoreCut | BrokerCut if some => {
+            Kill | KillBeforeCommit | Terminate | Freeze | RedisStall | StoreStall | StoreCut
+            | BrokerCut
+                if some =>
+            {
                 seat..seat + 1
             }
             _ => 0..count,
@@ -188,13 +199,8 @@ impl Fault {
                 true => self.server(rig, node).kill().await,
                 false => self.server(rig, node).stop().await,
             },
-            Kill => {
-                for seat in &mut rig.seats[seats.clone()] {
-                    if let Some(relay) = seat.relay.take() {
-                        rig.relays[relay].kill().await;
-                    }
-                }
-            }
+            Kill => kill(rig, seats.clone()).await,
+            KillBeforeCommit => kill_before_commit(rig, seats.clone()).await,
             Terminate => relays.iter().for_each(|&it| rig.relays[it].terminate()),
             Freeze => relays.iter().for_each(|&it| rig.relays[it].freeze()),
         }
@@ -247,7 +253,7 @@ impl Blow {
             StoreRestart | RedisRestart | BrokerRestart => {
                 fault.server(rig, self.node).resume().await;
             }
-            Kill => rig.fill_seats(),
+            Kill | KillBeforeCommit => rig.fill_seats(),
             Terminate => {
                 for seat in seats {
                     rig.see_off(seat, self.began).await;
@@ -282,6 +288,33 @@ impl Blow {
     }
 }
 
+async fn kill(rig: &mut Rig<'_>, seats: Range<usize>) {
+    for seat in &mut rig.seats[seats] {
+        if let Some(relay) = seat.relay.take() {
+            rig.relays[relay].kill().await;
+        }
+    }
+}
+
+/// Widens the moment between an outcome and its commit, which a plain kill seldom hits.
+async fn kill_before_commit(rig: &mut Rig<'_>, seats: Range<usize>) {
+    let writer = match rig.plan.engine {
+        Engine::Sqlite => Some(lock_sqlite(rig.store.url()).await),
+        _ => None,
+    };
+    for seat in &rig.seats[seats.clone()] {
+        seat.store.iter().for_each(Proxy::stall);
+    }
+    tokio::time::sleep(Duration::from_millis(150)).await;
+    kill(rig, seats.clone()).await;
+    for proxy in rig.seats[seats].iter_mut().flat_map(|seat| &mut seat.store) {
+        proxy.cut().await;
+    }
+    if let Some(writer) = writer {
+        writer.close().await.unwrap();
+    }
+}
+
 /// An unbroken run that is longer than all the relays' prefetch together.
 async fn poison(rig: &mut Rig<'_>, fate: Fate) {
     let consumers = if rig.plan.redis { rig.plan.replicas } else { 1 };
@@ -291,12 +324,15 @@ async fn poison(rig: &mut Rig<'_>, fate: Fate) {
 }
 
 async fn lock_sqlite(url: &str) -> SqliteConnection {
-    let mut writer = SqliteConnection::connect(url).await.unwrap();
-    eventually("SQLite's write lock is taken", async || {
-        let begin = sqlx::raw_sql("BEGIN IMMEDIATE");
-        begin.execute(&mut writer).await.is_ok()
-    })
-    .await;
+    // SQLite's own waiting backs off, and would get its turn only once the relays were idle.
+    let options = SqliteConnectOptions::from_str(url)
+        .unwrap()
+        .busy_timeout(Duration::ZERO);
+    let mut writer = SqliteConnection::connect_with(&options).await.unwrap();
+    let started = Instant::now();
+    while let Err(error) = sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut writer).await {
+        assert!(started.elapsed() < PATIENCE, "no write lock: {error}");
+    }
     writer
 }
 

@@ -100,7 +100,7 @@ impl Plan {
                 }
             };
             let joins = |episode: &&mut Vec<Fault>| {
-                random.u8(..5) < 2 && episode.iter().all(|other| other.part() != fault.part())
+                random.u8(..5) < 2 && !episode.iter().any(|other| other.clashes(fault))
             };
             match self.episodes.last_mut().filter(joins) {
                 Some(episode) => episode.push(fault),
