@@ -6,7 +6,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 
 use super::Relay;
-use super::lane::{Arrival, Lane, Lease, Phase, Shed};
+use super::lane::{Arrival, Lane, Lease, Shed};
 use super::pace::Window;
 use crate::broker::{Delivery, Event, Tag};
 use crate::message::{Key, Origin};
@@ -109,7 +109,7 @@ impl Relay {
             received,
             envelope,
         } = delivery;
-        let changes = self.reader.read(envelope);
+        let changes = self.rules.reader.read(envelope);
         if changes.is_empty() {
             return self.shares.acks.push(tag);
         }
@@ -124,7 +124,7 @@ impl Relay {
         let mut batch = None;
         for change in changes {
             let anonymous = change.key.is_anonymous();
-            let (key, mut entry) = Entry::of(change, self.ids.next(self.now));
+            let (key, mut entry) = Entry::of(change, self.rules.ids.next(self.now));
             if entry.facts.origin == Origin::Batch {
                 let batch = *batch.get_or_insert(entry.id);
                 entry.batch = Some(batch);
@@ -153,7 +153,7 @@ impl Relay {
         } else {
             Lease::Unneeded
         };
-        let opened = || Box::new(Lane::new(self.ids.next(self.now).arrived, lease));
+        let opened = || Box::new(Lane::new(self.rules.ids.next(self.now).arrived, lease));
         let lane = self.lanes.entry(key.clone()).or_insert_with(opened);
         lane.leaving = false;
         lane
@@ -167,8 +167,10 @@ impl Relay {
             if !lane.arrivals.iter().any(lost) {
                 continue;
             }
-            if lane.writes == 0 && !matches!(lane.phase, Phase::Sending(_)) {
-                (lane.phase, lane.admitted, lane.stale) = (Phase::Judging, 0, true);
+            if lane.writes == 0 && !lane.is_sending() {
+                // What the service has taken must still be recorded.
+                lane.admitted = usize::from(lane.taken.is_some());
+                lane.doubt();
             }
             for arrival in lane.arrivals.split_off(lane.admitted) {
                 match arrival.share.filter(|_| lost(&arrival)) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Relay;
-use super::lane::{Arrival, Lane, Phase, Shed};
+use super::lane::{Arrival, Lane, Shed};
 use super::settle::Settles;
 use crate::message::Key;
 use crate::rules::{Write, micros};
@@ -42,31 +42,29 @@ impl Relay {
 
     /// Gives up all of a lane's arrivals, as it is only together that they keep their order.
     pub(super) fn shed(&mut self, key: &Key, lane: &mut Lane, why: Shed) {
-        let sending = matches!(lane.phase, Phase::Sending(_));
+        let sending = lane.is_sending();
         let unrecorded = !sending && lane.taken.is_some();
         // Stopping can wait for an outcome. So must an event that no lock would guard in the store.
         if unrecorded || sending && (self.draining.is_some() || key.is_event()) {
             return lane.shed = Some(why);
         }
-        lane.admitted = 0;
-        lane.stale = true;
-        lane.leaving = !sending;
-        match &mut lane.entity {
-            Some(entity) if sending => entity.front_was_stored(),
-            _ => (lane.phase, lane.watching) = (Phase::Judging, None),
+        (lane.admitted, lane.leaving) = (0, !sending);
+        lane.doubt();
+        if let Some(entity) = lane.entity.as_mut().filter(|_| sending) {
+            entity.front_was_stored();
         }
         let arrivals = std::mem::take(&mut lane.arrivals);
         let shares: Vec<_> = arrivals
             .iter()
             .filter_map(|arrival| arrival.share)
             .collect();
-        // Some queues return a message to their back, which only a counter or an event can bear.
-        let orderless = |arrival: &Arrival| key.is_event() || arrival.entry.has_counter();
-        let returnable = arrivals.iter().all(|arrival| {
-            let wanted = why == Shed::Contended || self.draining.is_some() && orderless(arrival);
+        // Some queues return a message to their back, so a stop keeps the order of an entity's changes
+        // by storing them.
+        let wanted = why == Shed::Contended || self.draining.is_some() && key.is_event();
+        let returnable = |arrival: &Arrival| {
             wanted && !sending && arrival.share.is_some_and(|share| share.returnable)
-        });
-        if returnable {
+        };
+        if arrivals.iter().all(returnable) {
             for share in shares {
                 if why == Shed::Contended {
                     self.observer.nacked(key);
@@ -81,7 +79,7 @@ impl Relay {
                     0
                 };
             let entries = arrivals.into_iter().map(|arrival| arrival.entry);
-            self.commits.push(
+            self.commit(
                 lane,
                 Write::deferring(key, entries, due),
                 Settles::Deferred(shares),

@@ -15,7 +15,7 @@ use super::pace::Rate;
 use super::stage::retry_wait;
 use crate::message::{Change, Digest, Key, Op, Origin};
 use crate::observe::{Observer, Part};
-use crate::rules::{self, Answer, Cost, EntryId, Gate, Reply, Settlement, idempotency_key};
+use crate::rules::{Answer, Cost, EntryId, Gate, Reply, Settlement, Taken, idempotency_key};
 use crate::target::{Lookups, Request, Target};
 
 /// The fronts of the lanes that go in one request.
@@ -174,7 +174,7 @@ impl Relay {
                 self.observer.lock_lost(&key);
                 lane.lease = Lease::None;
             }
-            (lane.phase, lane.stale) = (Phase::Judging, true);
+            lane.doubt();
             self.stirred.push_back(key);
             return None;
         }
@@ -268,16 +268,16 @@ impl Relay {
             return;
         };
         if let (Phase::Sending(op), Some(entity)) = (lane.phase, &mut lane.entity) {
-            lane.taken = entity
-                .front()
-                .filter(|_| settlement.is_final())
-                .map(|front| (front.id, settlement.clone()));
-            let mut cx = rules::Context {
-                now: self.now,
-                policy: &self.settings.policy,
-                ids: &mut self.ids,
-                author: &*self.reader,
-            };
+            let front = entity.front().filter(|_| settlement.is_final());
+            lane.taken = front.and_then(|front| {
+                Some(Taken {
+                    id: front.id,
+                    message: front.message.clone()?,
+                    op,
+                    settlement: settlement.clone(),
+                })
+            });
+            let mut cx = self.rules.at(self.now);
             entity.answered(op, settlement, &mut cx);
             (lane.phase, lane.children_held) = (Phase::Judging, None);
             if !self.save(&key, &mut lane) {
@@ -312,7 +312,7 @@ async fn deliver(
                 Ok(false) => {}
                 Err(text) => {
                     ended.answer = Answer::Unwell {
-                        reply: Reply { status: None, text },
+                        reply: Reply::cause(text),
                         retry_after: None,
                     }
                 }

@@ -28,17 +28,17 @@ impl Gatherings {
     }
 
     pub fn join(&mut self, batch: EntryId, key: &Key, now: Instant) {
-        self.of(batch, now).ready.push(key.clone());
+        let gathering = self.of(batch, now);
+        gathering.ready.push(key.clone());
+        gathering.since = now;
     }
 
     fn of(&mut self, batch: EntryId, since: Instant) -> &mut Gathering {
-        let gathering = self.0.entry(batch).or_insert(Gathering {
+        self.0.entry(batch).or_insert(Gathering {
             expected: Vec::new(),
             ready: Vec::new(),
             since,
-        });
-        gathering.since = since;
-        gathering
+        })
     }
 }
 

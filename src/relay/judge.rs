@@ -4,7 +4,25 @@ use super::Relay;
 use super::lane::{Arrival, Lane, Lease, Phase};
 use super::parents::Around;
 use crate::message::{Change, Key, Message, Reader};
-use crate::rules::{Author, Context, Entry, Next};
+use crate::rules::{Author, Context, Entry, Ids, Next, Policy, Time};
+
+/// What the rules are given, besides the time.
+pub(super) struct Rules {
+    pub policy: Policy,
+    pub ids: Ids,
+    pub reader: Reader,
+}
+
+impl Rules {
+    pub fn at(&mut self, now: Time) -> Context<'_> {
+        Context {
+            now,
+            policy: &self.policy,
+            ids: &mut self.ids,
+            author: &self.reader,
+        }
+    }
+}
 
 impl Author for Reader {
     fn removal(&self, child: &Key, master: &Key, message: &Message) -> Change {
@@ -64,10 +82,14 @@ impl Relay {
             return true;
         }
         let next = self.judge(key, lane);
+        let recalling = lane.taken.is_some();
         if self.save(key, lane) {
             return true;
         }
-        lane.taken.take_if(|_| next != Next::Pending);
+        if recalling {
+            self.stirred.push_back(key.clone());
+        }
+
         match next {
             Next::Send(op) => self.enqueue(key, lane, op),
             Next::Nothing | Next::Resting => return false,
@@ -79,6 +101,17 @@ impl Relay {
     fn judge(&mut self, key: &Key, lane: &mut Lane) -> Next {
         if let Some(entity) = lane.entity.as_mut().filter(|_| lane.found) {
             entity.assume(None, self.now);
+        }
+        if let (Some(entity), Some(taken)) = (&mut lane.entity, &lane.taken) {
+            let arrival = lane
+                .arrivals
+                .front()
+                .map(|arrival| &arrival.entry)
+                .filter(|entry| entry.id == taken.id);
+            let recalled = entity.recall(taken, arrival, &mut self.rules.at(self.now));
+            lane.admitted = usize::from(recalled && arrival.is_some());
+            // The rest waits until this is committed and the lease is known to be held.
+            return Next::Pending;
         }
         let mut next = Next::Nothing;
         loop {
@@ -131,12 +164,7 @@ impl Relay {
                 None => return Admission::ReceiptUnknown,
             },
         };
-        let cx = Context {
-            now: self.now,
-            policy: &self.settings.policy,
-            ids: &mut self.ids,
-            author: &*self.reader,
-        };
+        let cx = self.rules.at(self.now);
         match arrival.filter(|_| !entry.is_stored()) {
             Some(arrival) => {
                 lane.admitted += 1;
@@ -169,12 +197,7 @@ impl Relay {
                     .contains(key.kind())
                     .then_some(&mut placeholders),
             };
-            let mut cx = Context {
-                now: self.now,
-                policy: &self.settings.policy,
-                ids: &mut self.ids,
-                author: &*self.reader,
-            };
+            let mut cx = self.rules.at(self.now);
             match entity.next(&mut around, &mut cx) {
                 Next::Message(id) => match lane.message.take_if(|(has, _)| *has == id) {
                     Some((_, message)) => entity.supply(message),
@@ -182,16 +205,6 @@ impl Relay {
                         self.reads.message(key, lane, id);
                         break Next::Pending;
                     }
-                },
-                Next::Send(op) => match lane
-                    .taken
-                    .take_if(|(id, _)| entity.front().is_some_and(|front| front.id == *id))
-                {
-                    Some(taken) => {
-                        entity.answered(op, &taken.1, &mut cx);
-                        lane.taken = Some(taken);
-                    }
-                    None => break Next::Send(op),
                 },
                 next => break next,
             }
@@ -202,8 +215,8 @@ impl Relay {
         }
         for (parent, message) in placeholders {
             let (parent, entry) = Entry::of(
-                self.reader.placeholder(&parent, &message),
-                self.ids.next(self.now),
+                self.rules.reader.placeholder(&parent, &message),
+                self.rules.ids.next(self.now),
             );
             self.lane(&parent).push(Arrival { entry, share: None });
         }

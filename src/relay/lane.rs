@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::arrive::Share;
 use crate::message::{Digest, Key, Message, Op};
-use crate::rules::{Entity, Entry, EntryId, Settlement, Time};
+use crate::rules::{Entity, Entry, EntryId, Taken, Time};
 
 /// A change that is in memory only.
 pub(super) struct Arrival {
@@ -96,8 +96,8 @@ pub(super) struct Lane {
     pub shed: Option<Shed>,
     /// It has nothing to do but see its writes through.
     pub leaving: bool,
-    /// The service has taken this entry. If recording that loses a race, it is not sent again.
-    pub taken: Option<(EntryId, Settlement)>,
+    /// What the service has taken, until that is committed. After a lost race it is not sent again.
+    pub taken: Option<Taken>,
     /// A lookup has found the entity, which the ledger has yet to say.
     pub found: bool,
     /// The parents for which it has asked for a placeholder.
@@ -141,6 +141,18 @@ impl Lane {
         self.arrivals.push_back(arrival);
     }
 
+    /// Has the entity read again before anything more is sent. A running request goes on.
+    pub fn doubt(&mut self) {
+        self.stale = true;
+        if !self.is_sending() {
+            (self.phase, self.watching) = (Phase::Judging, None);
+        }
+    }
+
+    pub fn is_sending(&self) -> bool {
+        matches!(self.phase, Phase::Sending(_))
+    }
+
     /// Drops what was read, and all that was made of it.
     pub fn start_over(&mut self) {
         (self.entity, self.blank) = (None, false);
@@ -160,7 +172,7 @@ impl Lane {
             .map(|arrival| &arrival.entry)
     }
 
-    /// Whether a child that arrived as `child` does better to wait for this lane than to ask the store.
+    /// Whether it has a delete in hand that arrived before `child`.
     pub fn will_delete_before(&self, child: EntryId) -> bool {
         let oldest = self.arrivals.front().map(|arrival| arrival.entry.id);
         self.last_delete

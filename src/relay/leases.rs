@@ -5,18 +5,18 @@ use std::collections::BinaryHeap;
 use std::mem;
 use std::ops::Range;
 use std::task::Context;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Relay;
-use super::lane::{Lane, Lease, Phase, Shed};
+use super::lane::{Lane, Lease, Shed};
 use super::stage::Stage;
 use crate::lock::{Grant, Locks, RedisAway};
 use crate::message::Key;
 use crate::observe::Part;
 use crate::rules::Time;
 
-/// In microseconds. Most holders are done by then, and a nacked message cannot spin.
-const PAUSE: Range<Time> = 20_000..60_000;
+/// In milliseconds. Most holders are done by then, and a nacked message cannot spin.
+const PAUSE: Range<u64> = 20..60;
 
 #[derive(Default)]
 struct Batch {
@@ -30,7 +30,7 @@ pub(super) struct Leases {
     /// A grant comes with the time from which its lease counts.
     stage: Stage<Locks, Batch, (Instant, Vec<Grant>), RedisAway>,
     next: Batch,
-    contended: BinaryHeap<Reverse<(Time, Key)>>,
+    contended: BinaryHeap<Reverse<(Instant, Key)>>,
     renewal_due: bool,
 }
 
@@ -53,7 +53,7 @@ impl Leases {
         self.is_away() || self.stage.is_idle() && self.next.release.is_empty()
     }
 
-    pub fn next_retry(&self) -> Option<Time> {
+    pub fn next_retry(&self) -> Option<Instant> {
         self.contended.peek().map(|Reverse((at, _))| *at)
     }
 
@@ -95,7 +95,7 @@ impl Relay {
         let Some(leases) = &mut self.leases else {
             return;
         };
-        while leases.next_retry().is_some_and(|at| at <= self.now) {
+        while leases.next_retry().is_some_and(|at| at <= self.instant) {
             if let Some(Reverse((_, key))) = leases.contended.pop()
                 && let Some(lane) = self
                     .lanes
@@ -190,10 +190,7 @@ impl Relay {
             (Lease::Held(_), _) => {
                 self.observer.lock_lost(&key);
                 lane.lease = held;
-                lane.stale = true;
-                if !matches!(lane.phase, Phase::Sending(_)) {
-                    lane.phase = Phase::Judging;
-                }
+                lane.doubt();
             }
             (Lease::Wanted { again }, Grant::Busy) => {
                 // A due row stays due, so there is no need to wait for it here.
@@ -203,9 +200,10 @@ impl Relay {
                     (lane.lease, lane.shed) = (Lease::None, Some(Shed::Contended));
                 } else {
                     lane.lease = Lease::Contended;
-                    leases
-                        .contended
-                        .push(Reverse((self.now + fastrand::i64(PAUSE), key.clone())));
+                    leases.contended.push(Reverse((
+                        self.instant + Duration::from_millis(fastrand::u64(PAUSE)),
+                        key.clone(),
+                    )));
                 }
             }
             (Lease::Wanted { .. }, _) => {

@@ -44,7 +44,7 @@ use tokio_util::sync::CancellationToken;
 pub use start::{Parts, RelayError, run};
 
 use crate::broker::Intake;
-use crate::message::{Key, Reader};
+use crate::message::Key;
 use crate::observe::{Observer, Part};
 use crate::rules::{Breaker, Gate, Ids, Policy, Time, micros};
 use crate::store::Store;
@@ -85,13 +85,13 @@ pub fn now() -> Time {
 struct Relay {
     settings: Settings,
     name: String,
-    reader: Arc<Reader>,
+    rules: judge::Rules,
     observer: Arc<Observer>,
 
     /// Both clocks, as of the start of this turn of the loop.
     now: Time,
     instant: Instant,
-    ids: Ids,
+
     timer: Pin<Box<Sleep>>,
     next_tick: Instant,
 
@@ -134,7 +134,12 @@ impl Relay {
 
     /// Takes in all that has happened, moves the lanes, and starts the batches that they need.
     fn turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let before = self.now;
         (self.now, self.instant) = (now(), Instant::now());
+        if self.now < before - micros(Duration::from_secs(1)) {
+            // The clock has been set back, and a pause would last that much longer.
+            self.breaker = Breaker::default();
+        }
         self.check_tenure();
         self.tick();
 
@@ -146,13 +151,13 @@ impl Relay {
             while let Some(key) = self.stirred.pop_front() {
                 self.advance(key);
             }
+            self.start_commit();
             self.dispatch();
             if self.stirred.is_empty() {
                 break;
             }
         }
 
-        self.start_commit();
         self.start_leases();
         self.start_read();
         self.start_asks();
@@ -198,7 +203,6 @@ impl Relay {
         let times = [
             self.breaker.next_change(self.now),
             self.backlog.next_due(self.now),
-            self.leases.as_ref().and_then(leases::Leases::next_retry),
         ];
         let waits = times
             .into_iter()
@@ -206,7 +210,8 @@ impl Relay {
             .map(|at| Duration::from_micros((at - self.now).max(0) as u64));
         let instants = waits
             .map(|wait| self.instant + wait)
-            .chain(self.requests.next_start(self.instant));
+            .chain(self.requests.next_start(self.instant))
+            .chain(self.leases.as_ref().and_then(leases::Leases::next_retry));
         let deadline = instants.fold(self.next_tick, Instant::min).into();
         // Moving a timer takes a lock, so it is left alone where it will ring early enough.
         if self.timer.is_elapsed() || deadline + Duration::from_millis(1) < self.timer.deadline() {
@@ -280,7 +285,11 @@ impl Relay {
             name: store.settings().name.clone(),
             now: now(),
             instant,
-            ids: Ids::new(fastrand::u64(..)),
+            rules: judge::Rules {
+                policy: settings.policy.clone(),
+                ids: Ids::new(fastrand::u64(..)),
+                reader,
+            },
             timer: Box::pin(sleep(Duration::ZERO)),
             next_tick: instant,
             shares: arrive::Shares::new(window()),
@@ -298,7 +307,6 @@ impl Relay {
             term: None,
             draining: None,
             settings,
-            reader,
             observer,
             intake,
             tenure,

@@ -16,7 +16,7 @@ use crate::rules::{EntryId, Time};
 use crate::store::{Found, Query, Store, StoreError, Stored};
 
 /// A lane that waits for the read, and what it takes from it.
-struct Reader {
+struct Waiter {
     key: Key,
     opened: Time,
     wants: Wants,
@@ -35,7 +35,7 @@ enum Wants {
 #[derive(Default)]
 pub(super) struct Batch {
     query: Query,
-    readers: Vec<Reader>,
+    waiters: Vec<Waiter>,
     /// `query.parents`, as a set.
     parents: HashSet<Key>,
     /// Parents that a child has just parked on.
@@ -122,7 +122,7 @@ impl Reads {
     fn wait(&mut self, key: &Key, lane: &mut Lane, wants: Wants) {
         let (receipts, start) = (
             &mut self.next.query.receipts,
-            self.next.readers.last().map_or(0, |last| last.receipts.end),
+            self.next.waiters.last().map_or(0, |last| last.receipts.end),
         );
         let deferred = lane.entity.iter().flat_map(|entity| entity.deferred());
         let identities = deferred
@@ -131,7 +131,7 @@ impl Reads {
         let unknown = identities.filter(|identity| !lane.receipts.contains_key(identity));
         receipts.extend(unknown.map(|identity| (key.clone(), identity)));
         lane.reading = true;
-        self.next.readers.push(Reader {
+        self.next.waiters.push(Waiter {
             key: key.clone(),
             opened: lane.opened,
             wants,
@@ -147,10 +147,10 @@ impl Relay {
         }
         let batch = self.reads.failed.take().unwrap_or_else(|| Batch {
             pages: self.next_pages(),
-            at: self.ids.next(self.now).arrived,
+            at: self.rules.ids.next(self.now).arrived,
             ..mem::take(&mut self.reads.next)
         });
-        if !batch.readers.is_empty() || !batch.query.is_empty() || !batch.pages.is_empty() {
+        if !batch.waiters.is_empty() || !batch.query.is_empty() || !batch.pages.is_empty() {
             self.reads.stage.start(batch, async |store, batch| {
                 Ok((
                     store.read(&batch.query).await?,
@@ -179,20 +179,20 @@ impl Relay {
                 self.backlog.wake(parent);
             }
         }
-        for reader in batch.readers {
-            self.hand_out(reader, &batch.query, &mut found);
+        for waiter in batch.waiters {
+            self.hand_out(waiter, &batch.query, &mut found);
         }
         self.take_pages(batch.pages, pages);
         true
     }
 
-    fn hand_out(&mut self, reader: Reader, query: &Query, found: &mut Found) {
-        let Reader {
+    fn hand_out(&mut self, waiter: Waiter, query: &Query, found: &mut Found) {
+        let Waiter {
             key,
             opened,
             wants,
             receipts,
-        } = reader;
+        } = waiter;
         let Some(lane) = self
             .lanes
             .get_mut(&key)

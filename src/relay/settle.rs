@@ -14,8 +14,9 @@ use crate::store::{Store, StoreError};
 
 /// Message bytes in one commit, beyond its first write's.
 const MAX_BYTES: usize = 8 << 20;
-/// No request starts while this many writes wait. It bounds what a crash would repeat.
-const MAX_UNCOMMITTED: usize = 256;
+/// No request starts while this many accepted changes wait for a commit to begin. It bounds what a
+/// crash would repeat.
+const MAX_UNRECORDED: usize = 256;
 /// A lane that never closes forgets the receipts that it knows at this many.
 const MAX_RECEIPTS: usize = 8192;
 
@@ -37,6 +38,8 @@ pub(super) struct Commits {
     pub stage: Stage<Store, Batch, Vec<bool>, StoreError>,
     queued: VecDeque<(Write, Settles)>,
     uncommitted: usize,
+    /// Those of the queued that the service has accepted.
+    unrecorded: usize,
 }
 
 impl Commits {
@@ -45,21 +48,16 @@ impl Commits {
             stage: Stage::new(store),
             queued: VecDeque::new(),
             uncommitted: 0,
+            unrecorded: 0,
         }
     }
 
     pub fn has_room(&self, concurrency: usize) -> bool {
-        self.uncommitted < MAX_UNCOMMITTED.max(4 * concurrency)
+        self.unrecorded < MAX_UNRECORDED.max(concurrency)
     }
 
     pub fn uncommitted(&self) -> usize {
         self.uncommitted
-    }
-
-    pub fn push(&mut self, lane: &mut Lane, write: Write, settles: Settles) {
-        lane.writes += 1;
-        self.uncommitted += 1;
-        self.queued.push_back((write, settles));
     }
 }
 
@@ -76,12 +74,20 @@ impl Relay {
         }
         lane.receipts
             .extend(write.receipts.iter().map(|identity| (*identity, true)));
+        self.commit(lane, write, Settles::Admitted);
+        true
+    }
+
+    pub(super) fn commit(&mut self, lane: &mut Lane, write: Write, settles: Settles) {
         if lane.lease == Lease::Unneeded && self.leases.is_some() {
             // Once an anonymous event is stored, other replicas can find it.
-            (lane.lease, lane.stale, lane.leaving) = (Lease::None, true, true);
+            (lane.lease, lane.leaving) = (Lease::None, true);
+            lane.doubt();
         }
-        self.commits.push(lane, write, Settles::Admitted);
-        true
+        lane.writes += 1;
+        self.commits.uncommitted += 1;
+        self.commits.unrecorded += usize::from(lane.taken.is_some());
+        self.commits.queued.push_back((write, settles));
     }
 
     pub(super) fn start_commit(&mut self) {
@@ -100,6 +106,9 @@ impl Relay {
             bytes += write.rows.iter().map(size).sum::<usize>();
             batch.writes.push(write);
             batch.settles.push(settles);
+        }
+        if self.commits.queued.is_empty() {
+            self.commits.unrecorded = 0;
         }
         let expire = self.now.saturating_add(micros(self.settings.remember));
         self.commits.stage.start(batch, async move |store, batch| {
@@ -146,13 +155,15 @@ impl Relay {
             Settles::Admitted => {
                 self.observer.race_lost(&key);
                 self.reads.look_again(&key);
-                (lane.admitted, lane.stale, lane.leaving) = (0, true, false);
-                lane.entity = None;
+                lane.start_over();
+                lane.leaving = false;
+                // A read that is under way may have begun before the winner's commit.
+                lane.doubt();
             }
         }
         self.stirred.push_back(key.clone());
+        self.lanes.insert(key.clone(), lane);
         self.stir_watchers(&key);
-        self.lanes.insert(key, lane);
     }
 
     /// The store now agrees with the lane's entity.
@@ -166,7 +177,7 @@ impl Relay {
             .filter(|front| !front.is_stored())
             .map(|front| front.id);
         if let Some(traces) = &self.observer.traces {
-            let not_unsent = [unstored, lane.taken.as_ref().map(|(id, _)| *id)];
+            let not_unsent = [unstored, lane.taken.as_ref().map(|taken| taken.id)];
             let admitted = lane.arrivals.range(..lane.admitted).map(|it| &it.entry);
             traces.committed(
                 write,
@@ -187,7 +198,8 @@ impl Relay {
         front
             .into_iter()
             .for_each(|front| lane.arrivals.push_front(front));
-        if lane.receipts.len() > MAX_RECEIPTS && !lane.reading {
+        lane.taken = None;
+        if lane.receipts.len() > MAX_RECEIPTS + 2 * lane.arrivals.len() && !lane.reading {
             lane.receipts.clear();
         }
 
@@ -195,10 +207,14 @@ impl Relay {
         lane.found &= standing == Standing::Unknown;
         let arrived = !std::mem::replace(&mut lane.was_present, standing.is_present())
             && standing.is_present();
-        if self.reader.is_parent(key.kind()) || !entity.ledger().children.is_empty() {
+        if self.rules.reader.is_parent(key.kind()) || !entity.ledger().children.is_empty() {
             if !lane.stale || write.ledger.is_some() {
-                self.parents
-                    .sight(key, standing, self.ids.next(self.now).arrived, self.instant);
+                self.parents.sight(
+                    key,
+                    standing,
+                    self.rules.ids.next(self.now).arrived,
+                    self.instant,
+                );
             }
             if arrived {
                 self.backlog.wake(key.clone());

@@ -29,7 +29,7 @@ pub struct Parts {
 
 pub(super) struct Wiring {
     pub settings: Settings,
-    pub reader: Arc<Reader>,
+    pub reader: Reader,
     pub target: Arc<Target>,
     pub lookups: Arc<Lookups>,
     pub observer: Arc<Observer>,
@@ -102,7 +102,7 @@ pub async fn run(
         if drain.run_until_cancelled(term.changed()).await.is_none() {
             return Ok(());
         }
-        let (reader, target, intake) = (Arc::new(reader), Arc::new(target), Intake::start(broker));
+        let (target, intake) = (Arc::new(target), Intake::start(broker));
         let wiring = Wiring {
             settings,
             reader,

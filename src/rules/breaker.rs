@@ -13,8 +13,8 @@ const STRIKES: u32 = 3;
 const FIRST_PROBE: Duration = Duration::from_millis(100);
 const SLOWEST_PROBE: Duration = Duration::from_secs(4);
 /// Failures that may be the messages' own are probed faster, and in ever wider rounds.
-const SLOWEST_FAILING_PROBE: Duration = Duration::from_secs(1);
-const WIDEST_ROUND: u16 = 128;
+const SLOWEST_FAILING_PROBE: Duration = Duration::from_millis(600);
+const WIDEST_ROUND: u16 = 64;
 /// How long a round keeps to its own source of messages before it takes from either.
 const PATIENCE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -297,8 +297,8 @@ mod tests {
 
     #[test]
     fn a_long_run_of_failing_messages_is_worked_through() {
-        assert!(probes(&failed(), 10).0 < 50);
-        assert!(probes(&failed(), 40).0 > 1024);
+        assert!(probes(&failed(), 5).0 < 25);
+        assert!(probes(&failed(), 30).0 > 1024);
     }
 
     #[test]

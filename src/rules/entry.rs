@@ -167,6 +167,8 @@ pub struct Tries {
 pub enum Replay {
     #[default]
     No,
+    /// Send it, unless a later change has been accepted.
+    Allow,
     /// Send it, whatever the ledger says.
     Overrule,
     /// Send it again, and leave the ledger's versions and lists as they are.
@@ -263,6 +265,11 @@ impl Entry {
 
     pub(super) fn is_strict(&self) -> bool {
         self.facts.version.is_some() && self.facts.order == Order::Strict
+    }
+
+    /// Whether an operator has queued it again on the condition that it undoes nothing.
+    pub(super) fn is_replayed_unforced(&self) -> bool {
+        self.since != self.id.arrived && matches!(self.replay, Replay::No | Replay::Allow)
     }
 
     /// Its op, once it has taken over from a create.

@@ -1,5 +1,7 @@
 //! What the service is known to have of one entity. Part of the stored format.
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, EntryId, Replay, Time, Version};
@@ -62,6 +64,25 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// Whether the service has accepted a later change than `entry`.
+    pub(super) fn has_passed(&self, entry: &Entry) -> bool {
+        entry.precedes(self.version.as_ref(), self.arrived)
+    }
+
+    /// Takes `version` if that is higher, and says whether it did.
+    pub(super) fn raise(&mut self, version: Option<&Version>) -> bool {
+        let higher = |new: &&Version| {
+            self.version
+                .as_ref()
+                .is_none_or(|old| new.compare(old) == Some(Ordering::Greater))
+        };
+        let Some(version) = version.filter(higher) else {
+            return false;
+        };
+        self.version = Some(version.clone());
+        true
+    }
+
     /// Records that the service has taken `entry`.
     pub(super) fn accept(&mut self, entry: &Entry, now: Time) {
         let facts = &entry.facts;
@@ -77,7 +98,7 @@ impl Ledger {
             return;
         }
         self.accepted += 1;
-        self.arrived = entry.since;
+        self.arrived = entry.id.arrived;
         self.undated = facts.op == Op::Delete && facts.version.is_none();
         if let Origin::Listed { master } = &facts.origin {
             self.master = Some(master.clone());

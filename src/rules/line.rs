@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::Entry;
+use super::{Entry, Replay};
 use crate::message::{Digest, Origin};
 
 /// By version within a stretch, and by arrival where versions are equal. A change that cannot be
@@ -25,6 +25,8 @@ impl Line {
         };
         let stretch = match (entry.stretch, &entry.facts.origin) {
             (Some(stretch), _) => stretch,
+            // It sends nothing itself, and must not be taken for what it may turn out to be.
+            _ if entry.replay == Replay::Reread => front.stretch.unwrap_or(0) - 1,
             (_, Origin::Placeholder) if !front.tries.unanswered => front.stretch.unwrap_or(0) - 1,
             _ => {
                 last.stretch.unwrap_or(0)

@@ -14,7 +14,7 @@ pub use answer::{Answer, Criteria, Reply, Response};
 pub use breaker::{Breaker, Cost, Gate};
 pub use entity::{
     Author, Context, DEFAULT_MAX_ATTEMPTS, Entity, Next, Outcome, Overtaken, Policy, Row,
-    Settlement, Surroundings, Write,
+    Settlement, Surroundings, Taken, Write,
 };
 pub use entry::{Entry, EntryId, Hold, Ids, NEVER, Reason, Replay, State, Time, Tries, micros};
 pub use ledger::{Ledger, Standing};

@@ -20,6 +20,10 @@ pub(super) enum Verdict {
 pub(super) fn judge(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
     let overruled = entry.replay != Replay::No;
     let verdict = match &entry.facts.origin {
+        // The command could not see what was in flight.
+        _ if entry.is_replayed_unforced() && ledger.has_passed(entry) => {
+            Verdict::Skip(Reason::Stale)
+        }
         Origin::Listed { master } => listed(entry, master, ledger, overruled),
         _ if overruled => Verdict::Send(entry.op()),
         Origin::Placeholder if ledger.standing == Standing::Unknown => Verdict::Send(Op::Create),
@@ -49,6 +53,7 @@ fn versioned(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
         _ if !deleted => false,
         (Op::Update, Ordering::Greater) => ledger.undated,
         (_, Ordering::Greater) => false,
+        (Op::Create, Ordering::Equal) if ledger.undated && !entry.has_counter() => true,
         (Op::Create, _) if ledger.undated => content != ledger.first,
         _ => may_have_restarted(entry, ledger.first),
     };
@@ -98,7 +103,7 @@ fn unversioned(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
     let repeats = |seen| entry.facts.identity.is_none() && seen == Some(entry.facts.content);
     let reason = match (entry.op(), ledger.standing) {
         (Op::Create, Standing::Live) if !entry.as_create => Reason::Duplicate,
-        (Op::Delete, Standing::Deleted) => Reason::Duplicate,
+        (Op::Delete, Standing::Deleted) if !entry.tries.maybe_applied => Reason::Duplicate,
         (Op::Update, Standing::Deleted) => Reason::Deleted,
         (Op::Create, Standing::Deleted) if repeats(ledger.first) => Reason::Conflict,
         (Op::Update, Standing::Live) if repeats(ledger.last) => Reason::Duplicate,
@@ -111,11 +116,10 @@ fn unversioned(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
 fn listed(entry: &Entry, master: &Key, ledger: &Ledger, overruled: bool) -> Verdict {
     let moved = ledger.master.as_ref().is_some_and(|owner| owner != master);
     let present = ledger.standing.is_present();
+    let gone = ledger.standing == Standing::Deleted && !entry.tries.maybe_applied;
     let unchanged = !moved && ledger.last == Some(entry.facts.content);
     match entry.facts.op {
-        Op::Delete if (moved || ledger.standing == Standing::Deleted) && !overruled => {
-            Verdict::Skip(Reason::Duplicate)
-        }
+        Op::Delete if (moved || gone) && !overruled => Verdict::Skip(Reason::Duplicate),
         Op::Delete => Verdict::Send(Op::Delete),
         _ if !present => Verdict::Send(Op::Create),
         _ if unchanged && !overruled => Verdict::Skip(Reason::Duplicate),

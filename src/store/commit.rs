@@ -7,8 +7,6 @@ use crate::rules::{Entry, Ledger, Row, Time, Write};
 
 /// A longer message goes on in `kinrelay_parts`, as MariaDB takes 16 MiB at once by default.
 pub(super) const PART: usize = 1 << 20;
-/// Text is sent once there is this much of it.
-const PACKET: usize = 1 << 20;
 /// A statement that fails for no lost race may have been a deadlock's victim, or found SQLite busy.
 const TRIES: u32 = 4;
 
@@ -244,7 +242,7 @@ impl Store {
         for item in items {
             values(sql.push(if open { "," } else { head }).push("("), item)?;
             left -= 1;
-            open = left > 0 && sql.len() < PACKET;
+            open = left > 0 && sql.len() < self.dialect().packet;
             sql.push(")");
             if !open {
                 tail(sql).push(";");
@@ -255,8 +253,10 @@ impl Store {
     }
 
     async fn send_if_full(&mut self, sql: &mut Sql) -> Result<()> {
-        if sql.len() >= PACKET {
-            self.connection.execute(sql.take()).await?;
+        if sql.len() >= self.dialect().packet {
+            let (end, start) = self.dialect().between_packets;
+            self.connection.execute(sql.push(end).take()).await?;
+            sql.push(start);
         }
         Ok(())
     }

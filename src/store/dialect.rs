@@ -9,6 +9,11 @@ pub(super) struct Dialect {
     /// Run on each new connection.
     pub session: &'static str,
     pub begin: &'static str,
+    /// A transaction's text is sent once there is this much of it.
+    pub packet: usize,
+    /// What ends each such packet and what starts the next, so that a client that freezes or
+    /// vanishes between the two does not keep its row locks.
+    pub between_packets: (&'static str, &'static str),
     /// Goes before queries. With `index`, it keeps a planner that has stale statistics, as it has
     /// for a table that has just filled, from sorting or scanning where an index gives the order.
     pub steer: &'static str,
@@ -37,8 +42,14 @@ const ON_CONFLICT_OVERWRITE: &str = " ON CONFLICT (id) DO UPDATE SET place = exc
 pub(super) const SQLITE: Dialect = Dialect {
     migrations: &[include_str!("../../migrations/sqlite/0001_initial.sql")],
     bytes: ("X'", "'"),
-    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864",
-    begin: "BEGIN IMMEDIATE;",
+    // A checkpoint writes each page once however often it changed, so rare ones cost less. Another
+    // connection's commit empties the cache, so only a writer gains from a large one.
+    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000; \
+        PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -512",
+    begin: "PRAGMA cache_size = -3072; BEGIN IMMEDIATE;",
+    // SQLite copies all the text that remains each time it prepares a statement.
+    packet: 32 << 10,
+    between_packets: ("", ""),
     steer: "",
     index: Some((" INDEXED BY ", "")),
     revise: ON_CONFLICT_REVISE,
@@ -56,7 +67,10 @@ pub(super) const POSTGRES: Dialect = Dialect {
     bytes: ("E'\\\\x", "'"),
     session: "",
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; \
+        SET LOCAL lock_timeout = '20s'; \
         SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';",
+    packet: 256 << 10,
+    between_packets: ("SET LOCAL idle_in_transaction_session_timeout = '10s';", ""),
     steer: "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; \
         SET LOCAL jit = off;",
     index: None,
@@ -75,9 +89,15 @@ pub(super) const MYSQL: Dialect = Dialect {
     migrations: &[include_str!("../../migrations/mysql/0001_initial.sql")],
     bytes: ("X'", "'"),
     // Strict, or the NULL of a lost race would be stored as 0. Read committed takes no gap locks.
-    session: "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1; \
+    session: "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1, \
+        innodb_lock_wait_timeout = 20; \
         SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
     begin: "BEGIN;",
+    packet: 256 << 10,
+    between_packets: (
+        "SET SESSION wait_timeout = 10;",
+        "SET SESSION wait_timeout = DEFAULT;",
+    ),
     steer: "",
     index: Some((" FORCE INDEX (", ")")),
     revise: " ON DUPLICATE KEY UPDATE standing = VALUES(standing), record = VALUES(record), \

@@ -14,6 +14,7 @@ use crate::rules::{EntryId, Hold, Reason, Standing, State, Time};
 pub(super) struct Scope([u8; SCOPE]);
 
 const SCOPE: usize = 8;
+const EVENT_START: usize = 9;
 /// No UTF-8 holds it, so it ends a key and sorts after every key's next byte.
 const END: u8 = 0xff;
 
@@ -60,10 +61,16 @@ impl Scope {
         [&self.0, key.as_str().as_bytes()].concat()
     }
 
-    /// `kinrelay_receipts.receipt`: the key, then the identity, which an event's key holds already.
+    /// `kinrelay_receipts.receipt`: the key, then the identity. Of an event's key, which holds the
+    /// identity already, only the start is kept: enough for ids that begin with a time to lie together.
     pub fn receipt(self, key: &Key, identity: &Digest) -> Vec<u8> {
-        let identity: &[u8] = if key.is_event() { &[] } else { &identity.0 };
-        [&self.0, key.as_str().as_bytes(), &[END], identity].concat()
+        let text = key.as_str().as_bytes();
+        let kept = if key.is_event() {
+            text.len().min(EVENT_START)
+        } else {
+            text.len()
+        };
+        [&self.0, &text[..kept], &[END], &identity.0].concat()
     }
 
     pub fn receipts_of(self, key: &Key) -> Range<Vec<u8>> {

@@ -6,7 +6,6 @@ mod support;
 mod broker;
 mod console;
 mod outages;
-mod pace;
 mod pgbouncer;
 mod pruning;
 mod redis;

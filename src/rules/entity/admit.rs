@@ -6,7 +6,7 @@ use super::{Context, Entity, Outcome};
 use crate::message::{Op, Origin};
 use crate::rules::line::is_copy;
 use crate::rules::verdict::may_have_restarted;
-use crate::rules::{Entry, Reason, Replay, State, Time};
+use crate::rules::{Entry, Reason, Replay, Standing, State, Time};
 
 impl Entity {
     /// Admits the first of [`Entity::deferred`].
@@ -28,7 +28,7 @@ impl Entity {
                 return self.retire(entry, None);
             }
             if let Some(index) = self.dead.iter().position(|dead| is_copy(&entry, dead)) {
-                if self.is_overtaken(&self.dead[index]) {
+                if self.is_overtaken(&self.dead[index], |_| true) {
                     return self.skip(entry, Reason::Conflict, cx.now);
                 }
                 if let Some(dead) = self.dead.remove(index) {
@@ -48,14 +48,13 @@ impl Entity {
         }
     }
 
-    /// Whether a change later than `entry` has been accepted, is waiting or is dead.
-    pub(super) fn is_overtaken(&self, entry: &Entry) -> bool {
-        let version = self.ledger.version.as_ref();
+    /// Whether a change later than `entry` has been accepted, or is held and `counts`.
+    pub(super) fn is_overtaken(&self, entry: &Entry, counts: impl Fn(&Entry) -> bool) -> bool {
         // A strict change holds back those that follow it, so they have not passed it.
         let mut others = self
             .held()
-            .filter(|other| other.id != entry.id && !entry.is_strict());
-        entry.precedes(version, self.ledger.arrived)
+            .filter(|other| other.id != entry.id && !entry.is_strict() && counts(other));
+        self.ledger.has_passed(entry)
             || others.any(|other| entry.precedes(other.facts.version.as_ref(), other.id.arrived))
     }
 
@@ -73,7 +72,9 @@ impl Entity {
     }
 
     fn enter(&mut self, entry: Box<Entry>, now: Time) {
-        let (op, strict) = (entry.facts.op, entry.is_strict());
+        // What is to be read again is not yet known to be anything.
+        let supersedes = !entry.is_strict() && entry.replay != Replay::Reread;
+        let op = entry.facts.op;
         let state = self.line.front().map(|front| front.hold.state);
         let index = self.line.insert(entry);
         // An entry that is alone can be sent as it is. With others, all their places are stored.
@@ -91,7 +92,7 @@ impl Entity {
                 front.touch();
             }
         }
-        if strict {
+        if !supersedes {
             return;
         }
         // Any delete in the line has superseded what it could, so it is at most one from the front.
@@ -178,7 +179,8 @@ impl Entity {
             .clone()
             .filter(|_| heir.has_counter() && op != Op::Delete);
         let dropped = op == Op::Delete && matches!(origin, Origin::Listed { .. });
-        let (mut kept, mut create_lost) = (0, false);
+        let undated = op == Op::Delete && heir.facts.version.is_none();
+        let (mut kept, mut create_lost, mut maybe_applied) = (0, false, false);
         for _ in 0..index {
             // A child may have moved, and then only its old master has dropped it.
             let foreign = |entry: &Entry| dropped && entry.facts.origin != origin;
@@ -191,6 +193,10 @@ impl Entity {
             } else if let Some(entry) = self.take(kept, now) {
                 create_lost |=
                     entry.op() == Op::Create && entry.facts.origin != Origin::Placeholder;
+                maybe_applied |= entry.tries.maybe_applied;
+                if undated {
+                    self.entomb(&entry);
+                }
                 match entry.compare(tie.as_ref()) {
                     Some(Ordering::Equal) => self.skip(entry, Reason::Conflict, now),
                     _ => self.supersede(entry, op, now),
@@ -198,6 +204,24 @@ impl Entity {
             }
         }
         self.inherit(kept, create_lost);
+        if let Some(delete) = self
+            .line
+            .get_mut(kept)
+            .filter(|_| op == Op::Delete && maybe_applied)
+        {
+            // The service may have the entity again, whatever the ledger says.
+            delete.tries.maybe_applied = true;
+            delete.touch();
+        }
+    }
+
+    /// A delete with no version takes the version of what it supersedes, or a copy of that would
+    /// count as newer than the tombstone.
+    fn entomb(&mut self, superseded: &Entry) {
+        if self.ledger.raise(superseded.facts.version.as_ref()) {
+            self.ledger.undated |= self.ledger.standing == Standing::Deleted;
+            self.revised = true;
+        }
     }
 
     /// Skips a failing front in favour of what is behind it.

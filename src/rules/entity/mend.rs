@@ -76,18 +76,16 @@ impl Entity {
 
     /// Drops a stored entry in any state. Says whether it was still there, as far as the rules know.
     pub fn discard(&mut self, entry: &Entry, now: Time) -> bool {
-        let found = match entry.hold.state {
-            State::Dead => take_by_id(&mut self.dead, entry.id),
-            State::Orphan | State::Retry => {
-                let index = self.line.iter().position(|other| other.id == entry.id);
-                let judged = index.and_then(|index| self.take(index, now));
-                judged.or_else(|| take_by_id(&mut self.deferred, entry.id))
-            }
-            State::Skipped | State::Delivered => {
-                self.write.rows.push(Row::Delete(Box::new(entry.clone())));
-                return true;
-            }
-        };
+        if !entry.hold.state.is_held() {
+            self.write.rows.push(Row::Delete(Box::new(entry.clone())));
+            return true;
+        }
+        // One that has died or been replayed since it was chosen is no longer what was meant.
+        let is_dead = |entry: &Entry| entry.hold.state == State::Dead;
+        let unchanged = self
+            .held()
+            .any(|held| held.id == entry.id && is_dead(held) == is_dead(entry));
+        let found = unchanged.then(|| self.withdraw(entry.id, now)).flatten();
         found.map(|entry| self.retire(entry, None)).is_some()
     }
 
@@ -96,6 +94,8 @@ impl Entity {
         let undeletes =
             self.ledger.standing == Standing::Deleted && entry.hold.reason == Reason::Deleted;
         let superseded = entry.hold.reason == Reason::Stale;
+        let may_reach_service =
+            |later: &Entry| later.hold.state != State::Dead || later.tries.maybe_applied;
         match (&entry.facts.origin, entry.hold.state) {
             // Read again, it is judged like a new message.
             (Origin::Ignored(_) | Origin::Unreadable(_), _) => false,
@@ -108,9 +108,9 @@ impl Entity {
                             .compare(other.facts.version.as_ref())
                             .is_none_or(|order| order.is_eq())
                 };
-                ![0, entry.since].contains(&self.ledger.arrived) || waiting.any(goes_first)
+                ![0, entry.id.arrived].contains(&self.ledger.arrived) || waiting.any(goes_first)
             }
-            _ => undeletes || superseded || self.is_overtaken(entry),
+            _ => undeletes || superseded || self.is_overtaken(entry, may_reach_service),
         }
     }
 
@@ -121,14 +121,14 @@ impl Entity {
             return Err(Overtaken);
         }
         let dead = entry.hold.state == State::Dead;
-        if dead && take_by_id(&mut self.dead, entry.id).is_none() {
+        if dead && super::take_by_id(&mut self.dead, entry.id).is_none() {
             return Ok(false);
         }
         let replay = match entry.facts.origin {
             Origin::Ignored(_) | Origin::Unreadable(_) => Replay::Reread,
-            // Judged again, it cannot undo what has come since this look.
-            _ if dead && !force => entry.replay,
-            _ => Replay::Overrule,
+            _ if force => Replay::Overrule,
+            _ if dead => entry.replay,
+            _ => Replay::Allow,
         };
         self.revised = true;
         self.write
@@ -180,11 +180,4 @@ fn queued(entry: &Entry, replay: Replay, now: Time) -> Box<Entry> {
         replay,
         ..entry.clone()
     })
-}
-
-fn take_by_id(
-    entries: &mut std::collections::VecDeque<Box<Entry>>,
-    id: EntryId,
-) -> Option<Box<Entry>> {
-    entries.remove(entries.iter().position(|entry| entry.id == id)?)
 }

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub use mend::Overtaken;
 pub use next::{Next, Surroundings};
-pub use settle::Settlement;
+pub use settle::{Settlement, Taken};
 
 use super::entry::Saved;
 use super::line::Line;
@@ -262,6 +262,15 @@ impl Entity {
         Some(entry)
     }
 
+    /// Takes a held entry out of wherever it is.
+    fn withdraw(&mut self, id: EntryId, now: Time) -> Option<Box<Entry>> {
+        let index = self.line.iter().position(|entry| entry.id == id);
+        match index {
+            Some(index) => self.take(index, now),
+            None => take_by_id(&mut self.deferred, id).or_else(|| take_by_id(&mut self.dead, id)),
+        }
+    }
+
     fn make_ready(&mut self, now: Time) {
         if let Some(front) = self.line.get_mut(0) {
             front.set(Hold::new(
@@ -346,4 +355,8 @@ fn row(key: &Key, entry: Box<Entry>) -> Row {
     } else {
         Row::Insert(key.clone(), entry)
     }
+}
+
+fn take_by_id(entries: &mut VecDeque<Box<Entry>>, id: EntryId) -> Option<Box<Entry>> {
+    entries.remove(entries.iter().position(|entry| entry.id == id)?)
 }

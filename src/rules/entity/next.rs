@@ -73,6 +73,7 @@ impl Entity {
             Verdict::Gap => return self.await_version(around, cx),
         };
         if front.tries.not_before > cx.now {
+            // Only a failure or a master's children put a try off.
             let reason = front
                 .tries
                 .failure
@@ -106,13 +107,7 @@ impl Entity {
     /// Makes the front a dead letter with a cause of the relay's own.
     pub(super) fn refuse_front(&mut self, cause: String, now: Time) -> Option<Next> {
         let mut entry = self.take(0, now)?;
-        entry.tries.failure = Some((
-            Reason::Unreadable,
-            Reply {
-                status: None,
-                text: cause,
-            },
-        ));
+        entry.tries.failure = Some((Reason::Unreadable, Reply::cause(cause)));
         self.bury(entry, Reason::Unreadable, now);
         None
     }
@@ -184,7 +179,7 @@ impl Entity {
                 Some(parent) => format!("waited too long for {parent}"),
                 None => "waited too long for the version before it".to_owned(),
             };
-            entry.tries.failure = Some((Reason::OrphanTimeout, Reply { status: None, text }));
+            entry.tries.failure = Some((Reason::OrphanTimeout, Reply::cause(text)));
             self.bury(entry, Reason::OrphanTimeout, cx.now);
             return None;
         }

@@ -1,10 +1,11 @@
 //! The request for the front has ended.
 
 use super::{Context, Entity, Outcome};
-use crate::message::Op;
+use crate::message::{Message, Op};
 use crate::rules::backoff::retry_delay;
 use crate::rules::breaker::asked_wait;
-use crate::rules::{Answer, Cost, Hold, Reason, Replay, Reply, State, micros};
+use crate::rules::verdict::{Verdict, judge};
+use crate::rules::{Answer, Cost, Entry, EntryId, Hold, Reason, Replay, Reply, State, micros};
 
 /// How the front's request ended.
 #[derive(Debug, Clone, PartialEq)]
@@ -17,6 +18,15 @@ pub enum Settlement {
     },
     /// It was a create, and was not made since the service has the entity.
     Existing,
+}
+
+/// A request that ended with the service having the change.
+#[derive(Debug, Clone)]
+pub struct Taken {
+    pub id: EntryId,
+    pub message: Message,
+    pub op: Op,
+    pub settlement: Settlement,
 }
 
 impl Settlement {
@@ -36,16 +46,22 @@ impl Settlement {
 impl Entity {
     /// `op` is what [`Next::Send`](super::Next::Send) gave.
     pub fn answered(&mut self, op: Op, settlement: &Settlement, cx: &mut Context) {
+        if settlement.is_final() {
+            if let Some(entry) = self.take(0, cx.now) {
+                self.accept(entry, op, settlement, cx);
+            }
+            return;
+        }
         let Settlement::Answered {
             answer,
             cost,
             jitter,
         } = settlement
         else {
-            return self.accept(op, Reason::Existing, cx);
+            return;
         };
         let (reason, reply) = match answer {
-            Answer::Accepted => return self.accept(op, Reason::Accepted, cx),
+            Answer::Accepted => return,
             Answer::Rejected(reply) => (Reason::Rejected, reply),
             Answer::Unwell { reply, .. } | Answer::Unreachable(reply) => (Reason::Unwell, reply),
             Answer::Failed(reply) => (Reason::Failed, reply),
@@ -61,7 +77,9 @@ impl Entity {
             return;
         };
         let spent = *cost == Cost::Attempt;
-        if reason != Reason::Rejected && spent && outranked && !front.tries.unanswered {
+        // Also in a pause, which a few bad messages would otherwise keep up against their own fixes.
+        let refused = reason == Reason::Failed || reason == Reason::Unwell && spent;
+        if refused && outranked && !front.tries.unanswered {
             self.give_way(cx.now);
         } else if reason == Reason::Rejected || spent && attempts >= cx.policy.max_attempts {
             let reason = if reason == Reason::Rejected {
@@ -104,9 +122,33 @@ impl Entity {
         tries.attempts
     }
 
-    fn accept(&mut self, op: Op, reason: Reason, cx: &mut Context) {
-        let Some(mut entry) = self.take(0, cx.now) else {
-            return;
+    /// Records that the service took the entry `id`, after the write that said so has lost a race.
+    /// Whatever has joined the line since must not go before it. `arrival` is the entry, unless it
+    /// was stored. Says whether that was needed: the ledger may know of it, or of a later one.
+    pub fn recall(&mut self, taken: &Taken, arrival: Option<&Entry>, cx: &mut Context) -> bool {
+        let Some(entry) = arrival.or_else(|| self.held().find(|entry| entry.id == taken.id)) else {
+            return false;
+        };
+        if matches!(judge(entry, &self.ledger, false), Verdict::Skip(_)) {
+            return false;
+        }
+        let Some(mut entry) = arrival
+            .cloned()
+            .map(Box::new)
+            .or_else(|| self.withdraw(taken.id, cx.now))
+        else {
+            return false;
+        };
+        entry.message = Some(taken.message.clone());
+        self.accept(entry, taken.op, &taken.settlement, cx);
+        true
+    }
+
+    fn accept(&mut self, mut entry: Box<Entry>, op: Op, settlement: &Settlement, cx: &mut Context) {
+        let reason = if *settlement == Settlement::Existing {
+            Reason::Existing
+        } else {
+            Reason::Accepted
         };
         self.revised = true;
         entry.tries.turn.get_or_insert(self.ledger.accepted);

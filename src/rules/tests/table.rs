@@ -139,7 +139,14 @@ fn a_delete_without_a_version_among_versions() {
             ("cA1 uB2 dA uC3", "cA uB dA", "conflict"),
             ("cA1 uB2 dA cC2", "cA uB dA", "conflict"),
             ("cA1 uB2 dA cA1 uB2", "cA uB dA", ""),
+            ("cA1^p dA +p cA1^p", "dA", "stale"),
+            ("cA1 dA2 cB3^p dA +p cB3^p", "cA dA", "conflict conflict"),
         ],
+    );
+    check(
+        Order::Clock,
+        &[],
+        &[("cA5#1 dA cA5#2", "cA dA", "conflict")],
     );
 }
 
@@ -376,6 +383,52 @@ fn replaying_the_create_of_a_restarted_counter_restarts_the_ledger() {
     );
     play(&mut world, Order::Counter, ". uC2");
     assert_eq!(requests(&world), "cA dA cB uC");
+}
+
+#[test]
+fn a_delete_follows_a_create_that_may_have_been_applied() {
+    let mut world = World::new().answering(&[Answer::Accepted, unanswered(), failed()]);
+    play(&mut world, Order::Counter, "dA1 cB2 uC3");
+    assert_eq!(requests(&world), "dA cB! cB! cC");
+
+    let mut world = World::new().answering(&[Answer::Accepted, unanswered(), failed()]);
+    play(&mut world, Order::Clock, "dA cB");
+    world.step();
+    play(&mut world, Order::Clock, "dA .");
+    assert_eq!(requests(&world), "dA cB! cB! dA");
+}
+
+#[test]
+fn dead_changes_are_replayed_together_in_their_order() {
+    let mut world = World::new().answering(&[rejected(), rejected()]);
+    play(&mut world, Order::Clock, "uA uB");
+    for dead in &world.stored(State::Dead) {
+        assert_eq!(
+            world.mend(&key("sku:1"), |sku, now| sku.replay(dead, false, now)),
+            Ok(true)
+        );
+    }
+    world.wait();
+    assert_eq!(requests(&world), "uA! uB! uA uB");
+}
+
+#[test]
+fn replaying_an_unreadable_change_supersedes_nothing() {
+    let mut world =
+        World::reading("--kind product --kind sku --version-from /v --parent sku=product:/p");
+    world.publish("sku.created", r#"{"id":1,"v":1,"p":7}"#);
+    world.publish("sku.updated", r#"{"id":1,"p":7}"#);
+    let dead = world.stored(State::Dead).remove(0);
+    assert_eq!(
+        world.mend(&key("sku:1"), |sku, now| sku.replay(&dead, false, now)),
+        Ok(true)
+    );
+    world.wait();
+    world.publish("product.created", r#"{"id":7,"v":1}"#);
+    assert_eq!(
+        (world.accepted().count(), world.reasons(State::Dead)),
+        (2, vec!["unreadable"])
+    );
 }
 
 #[test]

@@ -246,38 +246,41 @@ impl World {
         self.work(&key, Some(entry));
     }
 
-    /// Lets an hour pass, and takes up what is due or the sweep finds, until nothing is.
+    /// Lets time pass until nothing more happens.
     pub fn wait(&mut self) {
-        for _ in 0..100 {
-            self.now += HOUR;
-            let timed = |entry: &Entry| {
-                entry.hold.state == State::Orphan && self.policy.orphan_timeout.is_some()
-            };
-            let swept = |entry: &Entry| {
-                entry
-                    .hold
-                    .awaits
-                    .as_ref()
-                    .is_some_and(|parent| self.tables.ledger(parent).standing.is_present())
-            };
-            let due = |entry: &Entry| {
-                entry.hold.state == State::Retry && entry.hold.at <= self.now
-                    || timed(entry)
-                    || swept(entry)
-            };
-            let due: BTreeSet<Key> = self
-                .tables
-                .entries()
-                .filter(|(_, entry)| due(entry))
-                .map(|(key, _)| key.clone())
-                .collect();
-            let before = (self.sent.len(), self.outcomes.len());
-            due.iter().for_each(|key| self.work(key, None));
-            if before == (self.sent.len(), self.outcomes.len()) {
-                return;
-            }
-        }
-        panic!("the rules never come to rest");
+        assert!(
+            (0..100).any(|_| !self.step()),
+            "the rules never come to rest"
+        );
+    }
+
+    /// Lets an hour pass, and takes up what is due or the sweep finds. Says whether anything came of it.
+    pub fn step(&mut self) -> bool {
+        self.now += HOUR;
+        let timed = |entry: &Entry| {
+            entry.hold.state == State::Orphan && self.policy.orphan_timeout.is_some()
+        };
+        let swept = |entry: &Entry| {
+            entry
+                .hold
+                .awaits
+                .as_ref()
+                .is_some_and(|parent| self.tables.ledger(parent).standing.is_present())
+        };
+        let due = |entry: &Entry| {
+            entry.hold.state == State::Retry && entry.hold.at <= self.now
+                || timed(entry)
+                || swept(entry)
+        };
+        let due: BTreeSet<Key> = self
+            .tables
+            .entries()
+            .filter(|(_, entry)| due(entry))
+            .map(|(key, _)| key.clone())
+            .collect();
+        let before = (self.sent.len(), self.outcomes.len());
+        due.iter().for_each(|key| self.work(key, None));
+        before != (self.sent.len(), self.outcomes.len())
     }
 
     /// Does as an operator's command would.
