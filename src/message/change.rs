@@ -114,11 +114,17 @@ impl Key {
     }
 
     pub fn kind(&self) -> &str {
-        self.0.split_once(':').map_or("", |(kind, _)| kind)
+        self.split().0
     }
 
     pub fn id(&self) -> &str {
-        self.0.split_once(':').map_or("", |(_, id)| id)
+        self.split().1
+    }
+
+    /// Kinds are short, so a plain scan beats the search that `split_once` sets up.
+    fn split(&self) -> (&str, &str) {
+        let colon = self.0.bytes().position(|byte| byte == b':');
+        colon.map_or(("", ""), |at| (&self.0[..at], &self.0[at + 1..]))
     }
 
     pub fn is_event(&self) -> bool {

@@ -127,6 +127,11 @@ impl Relay {
         }
     }
 
+    /// Whether the requests that are queued would soon run out.
+    pub(super) fn is_hurried(&self) -> bool {
+        self.requests.queued.len() < 2 * self.settings.concurrency
+    }
+
     fn has_slot(&self) -> bool {
         self.requests.running.len() < self.settings.concurrency
             && self.commits.has_room(self.settings.concurrency)

@@ -92,6 +92,7 @@ impl Relay {
     }
 
     pub(super) fn start_leases(&mut self) {
+        let hurried = self.is_hurried();
         let Some(leases) = &mut self.leases else {
             return;
         };
@@ -106,7 +107,7 @@ impl Relay {
                 leases.take(&key, lane);
             }
         }
-        if !leases.stage.is_idle() {
+        if !leases.stage.is_due(hurried, self.instant) {
             return;
         }
         if mem::take(&mut leases.renewal_due) {

@@ -8,8 +8,9 @@
 //!
 //! Each entity with work in hand has a lane. A lane that needs something from outside (a lock,
 //! a read, a request, a commit) adds that to the next batch of its stage, and moves on when the
-//! batch returns. A stage starts its next batch as soon as it is idle, so batches are as large as
-//! the load makes them, and no timer delays a lone message.
+//! batch returns. A stage starts its next batch as soon as it is idle, unless the service has a
+//! queue of work anyway. So batches are as large as the load makes them, and no timer delays a lone
+//! message.
 
 mod arrive;
 mod aside;
@@ -212,7 +213,11 @@ impl Relay {
             .map(|wait| self.instant + wait)
             .chain(self.requests.next_start(self.instant))
             .chain(self.leases.as_ref().and_then(leases::Leases::next_retry));
-        let deadline = instants.fold(self.next_tick, Instant::min).into();
+        let held_back = (!self.is_hurried()).then(|| self.instant + stage::CADENCE);
+        let deadline = instants
+            .chain(held_back)
+            .fold(self.next_tick, Instant::min)
+            .into();
         // Moving a timer takes a lock, so it is left alone where it will ring early enough.
         if self.timer.is_elapsed() || deadline + Duration::from_millis(1) < self.timer.deadline() {
             self.timer.as_mut().reset(deadline);

@@ -142,7 +142,7 @@ impl Reads {
 
 impl Relay {
     pub(super) fn start_read(&mut self) {
-        if !self.reads.stage.is_idle() {
+        if !self.reads.stage.is_due(self.is_hurried(), self.instant) {
             return;
         }
         let batch = self.reads.failed.take().unwrap_or_else(|| Batch {

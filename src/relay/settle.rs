@@ -91,7 +91,8 @@ impl Relay {
     }
 
     pub(super) fn start_commit(&mut self) {
-        if !self.commits.stage.is_idle() || self.commits.queued.is_empty() {
+        let hurried = self.is_hurried() || !self.commits.has_room(self.settings.concurrency);
+        if !self.commits.stage.is_due(hurried, self.instant) || self.commits.queued.is_empty() {
             return;
         }
         let (mut batch, mut bytes) = (Batch::default(), 0);

@@ -1,13 +1,16 @@
 //! A connection that does one batch at a time.
 
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use crate::rules::backoff::doubling;
 
+/// While the service has a queue of work, nothing is gained by starting batches more often than
+/// this, and each costs a round trip or a sync.
+pub(super) const CADENCE: Duration = Duration::from_millis(5);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const SLOWEST_RETRY: Duration = Duration::from_secs(1);
 
@@ -24,6 +27,7 @@ pub(super) struct Stage<C, B, R, E> {
     idle: Option<C>,
     busy: Option<Work<C, B, Result<R, E>>>,
     failures: u32,
+    started: Instant,
 }
 
 impl<C: 'static, B: 'static, R: 'static, E: 'static> Stage<C, B, R, E> {
@@ -32,11 +36,17 @@ impl<C: 'static, B: 'static, R: 'static, E: 'static> Stage<C, B, R, E> {
             idle: Some(connection),
             busy: None,
             failures: 0,
+            started: Instant::now(),
         }
     }
 
     pub fn is_idle(&self) -> bool {
         self.idle.is_some()
+    }
+
+    /// Whether to start a batch now. `hurried` says that the service is short of work.
+    pub fn is_due(&self, hurried: bool, now: Instant) -> bool {
+        self.is_idle() && (hurried || now >= self.started + CADENCE)
     }
 
     /// One failure may be a connection that had gone stale, which the next try replaces.
@@ -54,6 +64,7 @@ impl<C: 'static, B: 'static, R: 'static, E: 'static> Stage<C, B, R, E> {
             return;
         };
         let failures = self.failures;
+        self.started = Instant::now();
         self.busy = Some(Box::pin(async move {
             if failures > 0 {
                 tokio::time::sleep(retry_wait(failures)).await;

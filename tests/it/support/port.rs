@@ -4,6 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use tokio::net::{TcpListener, TcpSocket};
 
+use super::eventually;
+
 /// A reserved port. It refuses connections until something listens on it, here or in a child
 /// process, and the kernel gives it to nobody else in between.
 pub struct Port(TcpSocket);
@@ -21,6 +23,13 @@ impl Port {
     }
 
     pub async fn listen(&self) -> TcpListener {
-        TcpListener::bind(self.address()).await.unwrap()
+        // A process that another test is just starting may still hold a copy of the last listener.
+        let mut listener = None;
+        eventually("the port to be free", async || {
+            listener = TcpListener::bind(self.address()).await.ok();
+            listener.is_some()
+        })
+        .await;
+        listener.unwrap()
     }
 }
