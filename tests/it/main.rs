@@ -9,6 +9,7 @@ mod locks;
 mod observing;
 mod ordering;
 mod producers;
+mod releases;
 mod replicas;
 mod requests;
 mod run;

@@ -289,7 +289,8 @@ impl Entity {
             (Reason::Duplicate, Origin::Listed { .. }) | (_, Origin::Placeholder) => true,
             (Reason::Duplicate, _) if entry.facts.op == Op::Delete => true,
             (Reason::Duplicate, _) => [self.ledger.first, self.ledger.last].contains(&content),
-            (Reason::Stale, _) => content == self.ledger.first,
+            // A stored one may be that first create itself, replayed or tried again.
+            (Reason::Stale, _) => content == self.ledger.first && !entry.is_stored(),
             _ => false,
         };
         self.write.receipts.extend(entry.receipt());

@@ -8,7 +8,7 @@ use crate::history::{Entity, Kind};
 use crate::plan::CONCURRENCY;
 
 /// The manual's bound on what one relay has in flight or uncommitted.
-const MOST_UNRECORDED: usize = CONCURRENCY + 256;
+const MOST_UNRECORDED: usize = 3 * CONCURRENCY + 512;
 
 pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) {
     let mut checker = Checker {

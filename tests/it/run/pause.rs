@@ -112,3 +112,25 @@ async fn dead_letters_are_not_acked_while_the_store_is_away() {
     scene.service.wait_for_accepted(10).await;
     assert_once(&scene.service.requests());
 }
+
+#[tokio::test]
+async fn the_fixes_of_the_messages_that_caused_a_pause_end_it() {
+    let scene = Scene::new().await;
+    let broken = |request: &Request| request.header("kinrelay-version") == "1";
+    scene
+        .service
+        .answer_with(move |request| Reply::status(if broken(request) { 500 } else { 200 }));
+    let relay = scene.listening_relay(CATALOGUE);
+    scene
+        .queue
+        .publish_all((1..=6).map(|id| category(id, 1)))
+        .await;
+    relay.wait_for_log("paused").await;
+
+    scene
+        .queue
+        .publish_all((1..=6).map(|id| category(id, 2)))
+        .await;
+    scene.service.wait_for_accepted(6).await;
+    scene.drain([relay]).await;
+}

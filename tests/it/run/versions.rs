@@ -116,3 +116,27 @@ async fn each_entity_is_in_order_while_entities_run_side_by_side() {
         .filter(|pair| !pair[0].ended_before(&pair[1]));
     assert!(overlaps.count() > 1000);
 }
+
+#[tokio::test]
+async fn a_replay_during_a_request_neither_overtakes_nor_repeats_it() {
+    let scene = Scene::new().await;
+    let gate = Gate::default();
+    scene
+        .service
+        .answer_next([Reply::status(422), Reply::ok().behind(&gate)]);
+    let relay = scene.listening_relay(CATALOGUE);
+    scene
+        .queue
+        .publish_all([category(1, 1), category(1, 2)])
+        .await;
+    scene.service.wait_for_requests(2).await;
+
+    scene.command("replay dead --all").await.success();
+    gate.open();
+    assert_eq!(
+        summary(&scene.wait_for_list("skipped", 1).await),
+        ["category 1 stale"]
+    );
+    scene.drain([relay]).await;
+    assert_eq!(scene.service.labels(), ["category 1 v1", "category 1 v2"]);
+}

@@ -1,6 +1,9 @@
 //! An empty database for one test.
 
-use sqlx::{AssertSqlSafe, Connection, MySqlConnection, PgConnection, Row, SqliteConnection};
+use sqlx::{
+    AssertSqlSafe, Connection, Decode, MySql, MySqlConnection, PgConnection, Postgres, Row, Sqlite,
+    SqliteConnection,
+};
 use tempfile::TempDir;
 use url::Url;
 
@@ -46,7 +49,7 @@ impl Database {
 
     pub async fn create_on(engine: Engine, server: &str) -> Self {
         let database = unique("test");
-        query(engine, server, &format!("CREATE DATABASE {database}"))
+        query::<i64>(engine, server, &format!("CREATE DATABASE {database}"))
             .await
             .unwrap();
         let mut url = Url::parse(server).unwrap();
@@ -91,6 +94,12 @@ impl Database {
         rows.unwrap_or_else(|error| panic!("{sql}: {error}"))
     }
 
+    /// The first column of each row, which must be text.
+    pub async fn texts(&self, sql: &str) -> Vec<String> {
+        let rows = query(self.engine, &self.url, sql).await;
+        rows.unwrap_or_else(|error| panic!("{sql}: {error}"))
+    }
+
     pub async fn count(&self, table: &str) -> i64 {
         self.numbers(&format!("SELECT COUNT(*) FROM {table}")).await[0]
     }
@@ -105,12 +114,15 @@ impl Drop for Database {
                 ""
             };
             let sql = format!("DROP DATABASE {database} {force}");
-            clean_up(async || query(self.engine, url, &sql).await);
+            clean_up(async || query::<i64>(self.engine, url, &sql).await);
         }
     }
 }
 
-async fn query(engine: Engine, url: &str, sql: &str) -> sqlx::Result<Vec<i64>> {
+async fn query<T>(engine: Engine, url: &str, sql: &str) -> sqlx::Result<Vec<T>>
+where
+    T: for<'r> Decode<'r, Sqlite> + for<'r> Decode<'r, Postgres> + for<'r> Decode<'r, MySql>,
+{
     macro_rules! on {
         ($connection:ty, $url:expr) => {{
             let mut connection = <$connection>::connect($url).await?;
@@ -118,7 +130,7 @@ async fn query(engine: Engine, url: &str, sql: &str) -> sqlx::Result<Vec<i64>> {
                 .fetch_all(&mut connection)
                 .await?;
             connection.close().await?;
-            rows.iter().map(|row| row.try_get(0)).collect()
+            rows.iter().map(|row| row.try_get_unchecked(0)).collect()
         }};
     }
     match engine {

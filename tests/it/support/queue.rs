@@ -54,6 +54,11 @@ impl Queue {
         self
     }
 
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = name.to_owned();
+        self
+    }
+
     pub fn argument(mut self, name: &str, value: AMQPValue) -> Self {
         self.arguments.insert(name.into(), value);
         self
