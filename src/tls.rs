@@ -1,10 +1,31 @@
 //! The client side of TLS, for the broker and the service.
 
+use std::io;
 use std::sync::Arc;
 
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+
+/// A connection, encrypted or not.
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
+
+/// `socket`, encrypted if there is a `config`. The server's certificate must name `host`.
+pub async fn secure(
+    socket: impl Socket + 'static,
+    host: &str,
+    config: Option<&Arc<ClientConfig>>,
+) -> io::Result<Box<dyn Socket>> {
+    let Some(config) = config else {
+        return Ok(Box::new(socket));
+    };
+    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+    let connector = TlsConnector::from(config.clone());
+    Ok(Box::new(connector.connect(name, socket).await?))
+}
 
 /// Paths of PEM files.
 #[derive(Debug, Clone, Copy, Default)]

@@ -7,10 +7,9 @@ use std::{fmt, io};
 
 use lapin::uri::{AMQPScheme, AMQPUri};
 use rustls::ClientConfig;
-use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+
+use crate::tls::{self, Socket};
 
 /// In seconds. Either side gives up on the other after two of them in silence.
 const HEARTBEAT: u16 = 5;
@@ -34,9 +33,6 @@ impl fmt::Debug for Cluster {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address(pub(super) AMQPUri);
 
-pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
-
 impl Address {
     pub fn is_tls(&self) -> bool {
         self.0.scheme == AMQPScheme::AMQPS
@@ -51,13 +47,10 @@ impl Address {
         let host = self.0.authority.host.as_str();
         let tcp = TcpStream::connect((host, self.0.authority.port)).await?;
         tcp.set_nodelay(true)?;
-        if !self.is_tls() {
-            return Ok(Box::new(tcp));
+        match &cluster.tls {
+            None if self.is_tls() => Err(io::Error::other("TLS is not set up")),
+            config => tls::secure(tcp, host, config.as_ref().filter(|_| self.is_tls())).await,
         }
-        let tls = cluster.tls.clone();
-        let tls = tls.ok_or_else(|| io::Error::other("TLS is not set up"))?;
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        Ok(Box::new(TlsConnector::from(tls).connect(name, tcp).await?))
     }
 }
 

@@ -9,7 +9,7 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -17,14 +17,16 @@ use bytes::{Buf, BytesMut};
 use futures_util::StreamExt;
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::{AsyncTcpStream, Connection, ConnectionProperties, ErrorKind};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::compat::TokioAsyncReadCompatExt;
 
-use super::cluster::{Address, Cluster, Socket};
+use super::cluster::{Address, Cluster};
 use super::frames::{self, Assembler, Content, Frame, Sorted};
 use super::{content, reactor};
+use crate::tls::Socket;
 
 const BUFFER: usize = 64 << 10;
 /// How often lapin is told that the broker is there, while it gets no frames of its own.
@@ -112,7 +114,7 @@ impl Link {
 
         let stream = Mutex::new(Some(AsyncTcpStream::Plain(stream.compat())));
         let hand_over = async move |_, _| {
-            let stream = stream.lock().ok().and_then(|mut stream| stream.take());
+            let stream = stream.lock().take();
             stream.ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected).into())
         };
         let name = match role {

@@ -11,7 +11,7 @@ use async_rs::{Runtime, Tokio};
 use futures_util::Stream;
 use tokio_util::compat::Compat;
 
-use super::cluster::Socket;
+use crate::tls::Socket;
 
 pub(super) type LapinStream = Compat<Box<dyn Socket>>;
 

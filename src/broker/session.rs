@@ -12,6 +12,7 @@ use super::consumer::Consumer;
 use super::inbox::Inbox;
 use super::link::{Link, Role};
 use super::topology::{self, Claim};
+use crate::rules::backoff::doubling;
 
 /// For a request to the broker, on a connection that is otherwise alive.
 pub(super) const DEADLINE: Duration = Duration::from_secs(30);
@@ -27,7 +28,7 @@ pub(super) async fn run(settings: Settings, inbox: Arc<Inbox>, closing: Cancella
         closing: &closing,
         warned_unguarded: false,
     };
-    let mut pause = FIRST_PAUSE;
+    let mut failures = 0_u32;
     loop {
         let started = Instant::now();
         let Some(Err(obstacle)) = session.connect_and_serve().await else {
@@ -39,13 +40,14 @@ pub(super) async fn run(settings: Settings, inbox: Arc<Inbox>, closing: Cancella
             state.obstruct(obstacle);
         }
         if started.elapsed() > DEADLINE {
-            pause = FIRST_PAUSE;
+            failures = 0;
         }
+        failures = failures.saturating_add(1);
+        let pause = doubling(FIRST_PAUSE, failures, LONGEST_PAUSE);
         let jittered = sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0));
         if closing.run_until_cancelled(jittered).await.is_none() {
             return;
         }
-        pause = LONGEST_PAUSE.min(pause * 2);
     }
 }
 

@@ -13,6 +13,7 @@ use super::flags::store::DEFAULT_NAME;
 use super::operate::terminal::{self, OutputFlags};
 use super::run::Run;
 use crate::message::{Change, Origin};
+use crate::observe::report::shell_word;
 use crate::rules::{Entry, Ids, Ledger, idempotency_key};
 use crate::target::{Request, Target};
 
@@ -84,8 +85,7 @@ impl Explain {
 
 /// The flags as a shell takes them.
 fn preset_lines(flags: &[(&str, &str)]) -> Vec<String> {
-    let line =
-        |(flag, value): &(&str, &str)| format!("  {flag} '{}'", value.replace('\'', r"'\''"));
+    let line = |(flag, value): &(&str, &str)| format!("  {flag} {}", shell_word(value));
     let mut lines = Vec::from_iter(flags.iter().map(line));
     if !lines.is_empty() {
         lines.insert(0, "--preset stands for".to_owned());

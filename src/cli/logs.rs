@@ -7,7 +7,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
-use super::flags::Mistakes;
+use super::flags::{Mistakes, values};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Logs")]
@@ -35,11 +35,7 @@ impl LogFlags {
             )
         });
         let level = mistakes.check("--log-level", level);
-        let json = match self.log_format.trim().to_lowercase().as_str() {
-            "text" => Ok(false),
-            "json" => Ok(true),
-            other => Err(format!("{other:?} is no format; write text or json")),
-        };
+        let json = values::choice(&self.log_format, &[("text", false), ("json", true)]);
         Some(Logs {
             json: mistakes.check("--log-format", json)?,
             level: level?,

@@ -1,8 +1,7 @@
 //! Warnings about values that match no kind.
 
-use std::sync::{Mutex, PoisonError};
-
 use foldhash::HashSet;
+use parking_lot::Mutex;
 
 use super::{Selector, Unmatched};
 
@@ -14,7 +13,7 @@ pub(super) struct Warnings(Mutex<HashSet<Option<String>>>);
 
 impl Warnings {
     pub fn note(&self, value: Option<String>, kind_from: &Selector, policy: Unmatched) {
-        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = self.0.lock();
         if seen.len() == MAX_VALUES || seen.contains(&value) {
             return;
         }

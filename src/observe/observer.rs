@@ -1,8 +1,8 @@
 //! What the relay tells of itself as it runs.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::health::{Health, Life, Part};
@@ -130,7 +130,7 @@ impl Observer {
     }
 
     pub(super) fn health(&self) -> Health {
-        lock(&self.health).clone()
+        self.health.lock().clone()
     }
 
     pub(super) fn life(&self) -> Life {
@@ -144,7 +144,7 @@ impl Observer {
     /// Why the relay is not ready, in words that anyone may see.
     pub(super) fn missing(&self) -> Vec<String> {
         match self.life() {
-            Life::Running => lock(&self.health).missing(),
+            Life::Running => self.health.lock().missing(),
             Life::Draining => vec!["draining".to_owned()],
             Life::Drained => vec!["drained".to_owned()],
         }
@@ -152,21 +152,17 @@ impl Observer {
 
     fn is_news(&self, part: Part, cause: Option<&str>) -> bool {
         match cause {
-            Some(cause) => lock(&self.health).obstruct(part, cause, Instant::now()),
-            None => lock(&self.health).clear(part),
+            Some(cause) => self.health.lock().obstruct(part, cause, Instant::now()),
+            None => self.health.lock().clear(part),
         }
     }
 
     fn may_warn(&self) -> bool {
-        let (count, since) = &mut *lock(&self.warnings);
+        let (count, since) = &mut *self.warnings.lock();
         if since.elapsed() >= WARNINGS.1 {
             (*count, *since) = (0, Instant::now());
         }
         *count = count.saturating_add(1);
         *count <= WARNINGS.0
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,15 +9,10 @@ use bytes::Bytes;
 use http_body_util::Full;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
-use tokio_rustls::TlsConnector;
 
 use super::Endpoint;
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+use crate::tls::{self, Socket};
 
 pub struct Connection {
     pub sender: http1::SendRequest<Full<Bytes>>,
@@ -28,23 +23,19 @@ pub struct Connection {
 /// own would cost two wake-ups a request, and need an owner.
 pub struct Driver(Option<Box<Protocol>>);
 
-type Protocol = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
+type Protocol = http1::Connection<TokioIo<Box<dyn Socket>>, Full<Bytes>>;
 
 impl Connection {
     pub async fn open(endpoint: &Endpoint) -> io::Result<Self> {
-        let mut stream: Box<dyn Stream> = match &endpoint.socket {
-            Some(path) => Box::new(UnixStream::connect(path).await?),
+        let (host, config) = (&endpoint.host[..], endpoint.tls.as_ref());
+        let stream = match &endpoint.socket {
+            Some(path) => tls::secure(UnixStream::connect(path).await?, host, config).await?,
             None => {
-                let stream = TcpStream::connect((&endpoint.host[..], endpoint.port)).await?;
+                let stream = TcpStream::connect((host, endpoint.port)).await?;
                 stream.set_nodelay(true)?;
-                Box::new(stream)
+                tls::secure(stream, host, config).await?
             }
         };
-        if let Some(config) = &endpoint.tls {
-            let name = ServerName::try_from(endpoint.host.clone()).map_err(io::Error::other)?;
-            let connector = TlsConnector::from(config.clone());
-            stream = Box::new(connector.connect(name, stream).await?);
-        }
         // Old services compare the names of headers by case.
         let mut builder = http1::Builder::new();
         let handshake = builder

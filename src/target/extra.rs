@@ -2,13 +2,12 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use http::{HeaderName, HeaderValue};
+use parking_lot::Mutex;
 
 use super::holes::{self, Name};
-use super::idle::lock;
 use super::{Names, Request, headers};
 use crate::message::{Piece, Template};
 
@@ -126,7 +125,7 @@ impl Source {
 
 impl File {
     fn value(&self) -> Result<HeaderValue, String> {
-        let mut last = lock(&self.last);
+        let mut last = self.last.lock();
         if let Some((_, value)) = last.as_ref().filter(|(read, _)| read.elapsed() < FRESH) {
             return Ok(value.clone());
         }

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -32,13 +33,13 @@ impl<T: Send + 'static> Idle<T> {
 
     /// The one that was used last, so that those beyond need run out.
     pub fn take(&self) -> Option<T> {
-        let (expiry, connection) = lock(&self.shelf).resting.pop_back()?;
+        let (expiry, connection) = self.shelf.lock().resting.pop_back()?;
         (Instant::now() < expiry).then_some(connection)
     }
 
     pub fn put(&self, connection: T) {
         let expiry = Instant::now() + self.limit;
-        let mut shelf = lock(&self.shelf);
+        let mut shelf = self.shelf.lock();
         shelf.resting.push_back((expiry, connection));
         shelf.sweeper.get_or_insert_with(|| {
             AbortOnDropHandle::new(tokio::spawn(sweep(Arc::downgrade(&self.shelf))))
@@ -49,7 +50,7 @@ impl<T: Send + 'static> Idle<T> {
 async fn sweep<T>(shelf: Weak<Mutex<Shelf<T>>>) {
     let next_expiry = move || {
         let shelf = shelf.upgrade()?;
-        let (mut shelf, now) = (lock(&shelf), Instant::now());
+        let (mut shelf, now) = (shelf.lock(), Instant::now());
         shelf.resting.retain(|(expiry, _)| now < *expiry);
         if shelf.resting.is_empty() {
             shelf.sweeper = None;
@@ -61,13 +62,9 @@ async fn sweep<T>(shelf: Weak<Mutex<Shelf<T>>>) {
     }
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl<T> fmt::Debug for Idle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} idle", lock(&self.shelf).resting.len())
+        write!(f, "{} idle", self.shelf.lock().resting.len())
     }
 }
 

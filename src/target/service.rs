@@ -1,16 +1,16 @@
 //! Changes to HTTP requests, and their responses to answers.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashSet;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Method, Uri};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::holes::{self, Name};
-use super::idle::lock;
 use super::{Client, ExtraHeader, Preview, Request, Route, Routes, cloudevents, headers};
 use crate::message::{Digest, Op, Origin, Piece};
 use crate::rules::{Answer, Criteria, Reply, Response};
@@ -178,7 +178,7 @@ fn names_id(route: &Route, request: &Request) -> bool {
 impl Proven {
     /// Whether `url` has answered 2xx, now or before.
     fn note(&self, url: (Method, Uri), success: bool) -> bool {
-        let mut urls = lock(&self.0);
+        let mut urls = self.0.lock();
         if !success {
             return urls.contains(&url);
         }
@@ -192,6 +192,6 @@ impl Proven {
 
 impl std::fmt::Debug for Proven {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} URLs", lock(&self.0).len())
+        write!(f, "{} URLs", self.0.lock().len())
     }
 }

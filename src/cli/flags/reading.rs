@@ -5,10 +5,9 @@ mod presets;
 #[cfg(test)]
 mod tests;
 
-use encoding_rs::Encoding;
-
 use super::Mistakes;
 use super::per_kind::{Kinds, is_kind_name};
+use super::values::{charset, choice};
 use crate::message::{
     Condition, Key, Kind, OpFrom, Order, Pattern, Reader, Schema, Selector, Unmatched, VersionFrom,
 };
@@ -306,24 +305,6 @@ fn version_from(text: &str) -> Result<VersionFrom, String> {
     Ok(VersionFrom {
         selector: Selector::parse(optional.map_or(text, |(selector, _)| selector))?,
         optional: optional.is_some(),
-    })
-}
-
-fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let chosen = choices
-        .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-    chosen.map(|&(_, value)| value).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-        format!("{text:?} is not one of {}", names.join(", "))
-    })
-}
-
-fn charset(text: &str) -> Result<&'static Encoding, String> {
-    Encoding::for_label_no_replacement(text.as_bytes()).ok_or_else(|| {
-        format!(
-            "{text:?} is not a known charset; write it like UTF-8, GBK, Shift_JIS or ISO-8859-1"
-        )
     })
 }
 

@@ -100,15 +100,10 @@ impl RelayFlags {
             .map(|span| values::duration(span).map_err(|problem| problem + ", or forever"));
         let journal_for = mistakes.check("--journal", journal_for.transpose());
 
+        let modes = [("wait", false), ("placeholder", true)];
         let stand_ins =
-            Kinds { declared, mistakes }.one("--missing-parent", &self.missing_parent, |mode| {
-                match mode {
-                    "wait" => Ok(false),
-                    "placeholder" => Ok(true),
-                    _ => Err(format!(
-                        "{mode:?} is neither wait nor placeholder; write one of them"
-                    )),
-                }
+            Kinds { declared, mistakes }.one("--missing-parent", &self.missing_parent, |it| {
+                values::choice(it, &modes)
             });
         let placeholders = declared
             .iter()

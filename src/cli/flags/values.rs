@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use encoding_rs::Encoding;
+
 /// A positive length of time: `250ms`, `30s`, `1h30m`, `7d`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let days = jiff::SpanRelativeTo::days_are_24_hours();
@@ -34,6 +36,24 @@ where
             "{text:?} is not a number from {} to {}",
             range.start(),
             range.end()
+        )
+    })
+}
+
+pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let chosen = choices
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+    chosen.map(|&(_, value)| value).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        format!("{text:?} is not one of {}", names.join(", "))
+    })
+}
+
+pub fn charset(text: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(text.as_bytes()).ok_or_else(|| {
+        format!(
+            "{text:?} is not a known charset; write it like UTF-8, GBK, Shift_JIS or ISO-8859-1"
         )
     })
 }

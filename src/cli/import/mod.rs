@@ -14,8 +14,8 @@ use anyhow::{anyhow, bail};
 use encoding_rs::Encoding;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::flags::Mistakes;
 use super::flags::store::StoreFlags;
+use super::flags::{Mistakes, values};
 use super::operate::mend::{Tally, group, mend};
 use super::operate::terminal::{self, OutputFlags};
 use super::operate::{self, count, kind_name, variables};
@@ -92,11 +92,7 @@ impl Import {
     pub async fn execute(self) -> anyhow::Result<()> {
         let mut mistakes = Mistakes::default();
         let kind = mistakes.check("KIND", kind_name(&self.kind));
-        let charset = Encoding::for_label_no_replacement(self.charset.as_bytes());
-        let charset = mistakes.check(
-            "--charset",
-            charset.ok_or("write a name such as utf-8 or windows-1252"),
-        );
+        let charset = mistakes.check("--charset", values::charset(&self.charset));
         let settings = match self.dry_run {
             true => Some(None),
             false => self.store.clone().check(&mut mistakes).map(Some),

@@ -1,11 +1,11 @@
 //! This relay's outcomes over the last minutes.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use crate::observe::Observer;
-use crate::observe::observer::lock;
 use crate::rules::Outcome;
 
 pub const STEP: Duration = Duration::from_secs(2);
@@ -35,7 +35,7 @@ impl Flow {
     pub async fn record(&self, observer: &Observer) {
         loop {
             tokio::time::sleep(STEP).await;
-            let mut samples = lock(&self.0);
+            let mut samples = self.0.lock();
             if samples.len() > STEPS {
                 samples.pop_front();
             }
@@ -45,7 +45,7 @@ impl Flow {
 
     /// What each step added.
     pub fn steps(&self) -> Vec<Counts> {
-        let samples = lock(&self.0);
+        let samples = self.0.lock();
         let pairs = samples.iter().zip(samples.iter().skip(1));
         let steps = pairs.map(|(before, after)| std::array::from_fn(|at| after[at] - before[at]));
         steps.collect()

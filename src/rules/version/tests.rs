@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn compare(a: &str, b: &str) -> Option<Ordering> {

@@ -65,7 +65,7 @@ async fn it_prints_no_secret_and_no_control_sequence() {
 #[tokio::test]
 async fn it_prints_a_presets_flags_and_fails_on_an_unreadable_message() {
     let preset = explain("--preset canal", "").await.success();
-    assert!(preset.contains("--items '/data'"), "{preset}");
+    assert!(preset.contains("--items /data"), "{preset}");
 
     let output = explain("--kind product --key product.created", "{}").await;
     assert_eq!(output.code, Some(1));

@@ -1,7 +1,8 @@
 //! The flags that `--preset` stands for.
 
-use super::{ReadingFlags, choice};
+use super::ReadingFlags;
 use crate::cli::flags::per_kind::split_kind;
+use crate::cli::flags::values::choice;
 
 type Preset = &'static [(&'static str, &'static str)];
 
