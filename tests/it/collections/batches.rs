@@ -44,7 +44,7 @@ async fn relay(
     scene.finish([scene.listening_relay(flags)], changes).await;
 }
 
-on_every_database! {
+on_every_engine! {
     each_item_is_judged_sent_parked_and_retried_alone,
     a_list_of_ids_takes_its_op_and_version_from_the_envelope,
     a_repeated_id_is_handled_in_order,

@@ -28,7 +28,7 @@ async fn relay(scene: &Scene, message: Message, changes: usize) -> Vec<Request> 
     scene.service.requests().split_off(before)
 }
 
-on_every_database! {
+on_every_engine! {
     rows_are_created_updated_and_deleted_after_their_master,
     a_stale_or_refused_master_changes_no_child,
     an_absent_list_is_unchanged_and_an_empty_one_is_none,

@@ -3,7 +3,7 @@
 use super::{NODES, assert_fails, node, shell};
 use crate::support::*;
 
-on_every_database!(
+on_every_engine!(
     the_printed_schema_is_the_one_that_migrate_makes,
     a_wrong_store_or_name_is_not_taken_for_an_empty_one
 );

@@ -4,7 +4,7 @@ use super::{assert_fails, object};
 use crate::support::catalogue::{CATALOGUE, product, sku};
 use crate::support::*;
 
-on_every_database!(imported_parents_release_their_orphans_and_suppress_no_real_change);
+on_every_engine!(imported_parents_release_their_orphans_and_suppress_no_real_change);
 
 async fn imported_parents_release_their_orphans_and_suppress_no_real_change(scene: Scene) {
     let _relay = scene.relay(CATALOGUE);

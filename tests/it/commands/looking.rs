@@ -6,7 +6,7 @@ use super::{NODES, node, object, offered, reject, shell};
 use crate::support::catalogue::{CATALOGUE, category, product, sku};
 use crate::support::*;
 
-on_every_database!(
+on_every_engine!(
     why_finds_the_root_cause_and_its_command_mends_it,
     status_ranks_parents_by_all_they_block_and_names_cycles,
     list_filters_pages_and_exports,

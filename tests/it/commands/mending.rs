@@ -6,7 +6,7 @@ use super::{NODES, assert_fails, node, object, offered, reject, shell};
 use crate::support::catalogue::{CATALOGUE, assert_in_order, category, deletion, product, sku};
 use crate::support::*;
 
-on_every_database!(
+on_every_engine!(
     replay_overwrites_a_newer_state_only_by_force,
     the_journal_rebuilds_a_service_parents_first,
     release_keeps_parents_first_and_breaks_cycles,

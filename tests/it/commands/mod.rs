@@ -1,29 +1,5 @@
 //! The operator's commands, beside a running relay.
 
-/// Runs each scenario, a function of a [`Scene`], on all three databases.
-macro_rules! on_every_database {
-    ($($scenario:ident),+ $(,)?) => {$(
-        mod $scenario {
-            use crate::support::{Engine, Queue, Scene};
-
-            #[tokio::test]
-            async fn sqlite() {
-                super::$scenario(Scene::with(Queue::classic().await, Engine::Sqlite).await).await;
-            }
-
-            #[tokio::test]
-            async fn postgres() {
-                super::$scenario(Scene::with(Queue::classic().await, Engine::Postgres).await).await;
-            }
-
-            #[tokio::test]
-            async fn mysql() {
-                super::$scenario(Scene::with(Queue::classic().await, Engine::MySql).await).await;
-            }
-        }
-    )+};
-}
-
 mod guards;
 mod import;
 mod looking;

@@ -4,7 +4,7 @@ use super::assert_fails;
 use crate::support::catalogue::{CATALOGUE, product, sku};
 use crate::support::*;
 
-on_every_database!(rows_leave_in_order_and_only_once_confirmed);
+on_every_engine!(rows_leave_in_order_and_only_once_confirmed);
 
 async fn rows_leave_in_order_and_only_once_confirmed(scene: Scene) {
     let _relay = scene.relay(CATALOGUE);

@@ -6,7 +6,8 @@ use super::replica;
 use crate::support::catalogue::*;
 use crate::support::*;
 
-on_both_databases!(
+on_every_engine!(
+    servers:
     replicas_that_start_together_migrate_once,
     a_user_without_ddl_rights_runs_on_the_printed_schema,
     lost_connections_lose_and_repeat_nothing,

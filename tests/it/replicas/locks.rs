@@ -8,7 +8,7 @@ use super::replica;
 use crate::support::catalogue::*;
 use crate::support::*;
 
-on_both_databases!(the_ledger_does_not_go_back_when_a_lease_runs_out);
+on_every_engine!(servers: the_ledger_does_not_go_back_when_a_lease_runs_out);
 
 async fn take_lock(key: &str) -> bool {
     ask_redis::<Option<String>>(&redis_url(), &["SET", key, "legacy", "NX", "EX", "600"])

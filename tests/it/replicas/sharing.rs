@@ -8,7 +8,8 @@ use super::replica;
 use crate::support::catalogue::*;
 use crate::support::*;
 
-on_both_databases!(
+on_every_engine!(
+    servers:
     three_replicas_keep_every_promise,
     a_parent_that_commits_while_its_child_is_being_parked_still_releases_it,
     two_names_in_one_database_each_get_every_message,

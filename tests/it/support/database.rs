@@ -139,29 +139,3 @@ where
         Engine::MySql => on!(MySqlConnection, url),
     }
 }
-
-/// Makes a test on each database of each `async fn(Engine)`.
-#[allow(unused_macros, reason = "each test binary uses a part")]
-macro_rules! on_every_engine {
-    ($($test:ident),+ $(,)?) => {$(
-        mod $test {
-            use crate::support::Engine;
-
-            #[tokio::test]
-            async fn sqlite() {
-                super::$test(Engine::Sqlite).await;
-            }
-
-            #[tokio::test]
-            async fn postgres() {
-                super::$test(Engine::Postgres).await;
-            }
-
-            #[tokio::test]
-            async fn mysql() {
-                super::$test(Engine::MySql).await;
-            }
-        }
-    )+};
-}
-pub(crate) use on_every_engine;

@@ -7,6 +7,7 @@
 pub mod catalogue;
 mod certificates;
 mod database;
+mod engines;
 mod http;
 mod message;
 mod port;
@@ -21,8 +22,9 @@ mod tap;
 mod wait;
 
 pub use certificates::{Authority, Identity};
-pub(crate) use database::on_every_engine;
 pub use database::{Database, Engine};
+pub(crate) use engines::on_every_engine;
+pub use engines::subject;
 pub use http::{Page, get};
 pub use message::Message;
 pub use port::Port;
