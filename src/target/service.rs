@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::holes::{self, Name};
 use super::{Client, ExtraHeader, Preview, Request, Route, Routes, cloudevents, headers};
-use crate::message::{Digest, Op, Origin, Piece};
+use crate::message::{Digest, Op, Origin, Piece, tuple};
 use crate::rules::{Answer, Criteria, Reply, Response};
 
 /// URLs with holes could be without number.
@@ -166,13 +166,20 @@ impl Service {
     }
 }
 
+/// Whether its holes give the id, or each part of a tuple.
 fn names_id(route: &Route, request: &Request) -> bool {
-    route.path.holes().any(|hole| match hole {
-        Piece::Selected(_) => {
-            holes::fill(hole, request).is_ok_and(|value| value == request.first().key.id())
-        }
-        _ => *hole == Piece::Named(Name::Id),
-    })
+    if route.path.holes().any(|it| *it == Piece::Named(Name::Id)) {
+        return true;
+    }
+    let has = |text: &str| {
+        let mut selected = route
+            .path
+            .holes()
+            .filter(|it| matches!(it, Piece::Selected(_) | Piece::Named(Name::Parent { .. })));
+        selected.any(|hole| holes::fill(hole, request).is_ok_and(|value| value == text))
+    };
+    let id = request.first().key.id();
+    has(id) || id.contains(',') && tuple::split(id).iter().all(|part| has(part))
 }
 
 impl Proven {

@@ -132,6 +132,25 @@ async fn a_404_completes_a_delete_only_at_a_url_known_to_be_right() {
 }
 
 #[tokio::test]
+async fn a_url_with_each_part_of_a_tuple_names_the_id() {
+    let scene = Scene::new().await;
+    scene.service.answer_with(|_| Reply::status(404));
+    let delete = |key| Message::json(key, json!({ "shop": 1, "sku": 2 }));
+    let deletes = ["stock.deleted", "price.deleted"].map(delete);
+    scene.queue.publish_all(deletes).await;
+    let flags = "--kind stock --kind price --id-from /shop,/sku --max-attempts 1";
+    let routes = [
+        ("--route", "stock=DELETE /shops/{/shop}/stock/{/sku}"),
+        ("--route", "price=DELETE /shops/{/shop}/prices"),
+    ];
+    let mut relay = relay(&scene, flags, &routes);
+
+    scene.service.wait_for_requests(2).await;
+    relay.stop().await;
+    assert_eq!(summary(&scene.list("dead").await), ["price 1,2 exhausted"]);
+}
+
+#[tokio::test]
 async fn a_batch_carries_what_its_items_share() {
     let scene = Scene::new().await;
     let body = json!({ "items": [{ "id": 1 }, { "id": 2 }], "shop": "s" });
