@@ -6,6 +6,10 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
+pub const EXAMPLE: &str = "\
+Example:
+  kubectl exec deploy/catalog -c kinrelay -- kinrelay drain";
+
 pub fn execute() -> anyhow::Result<()> {
     let binary = fs::read_link("/proc/self/exe").context(
         "relays are found through /proc, which is not here; use kill -USR1 on the relay",

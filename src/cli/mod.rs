@@ -21,6 +21,7 @@ mod why;
 
 use std::process::ExitCode;
 
+use clap::builder::BoolishValueParser;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use flags::Mistakes;
@@ -59,6 +60,7 @@ enum Command {
     Migrate(migrate::Migrate),
     Completions(completions::Completions),
     /// Tell the relay in this container to finish what it has begun and take nothing more
+    #[command(before_help = drain::EXAMPLE)]
     Drain,
     /// Show what the flags of `run` make of a sample message, without connecting to anything
     #[command(before_help = explain::EXAMPLE)]
@@ -127,6 +129,10 @@ fn command() -> clap::Command {
             };
             let variable = variable(&name, flag);
             let repeats = matches!(arg.get_action(), ArgAction::Append);
+            let arg = match arg.get_action() {
+                ArgAction::SetTrue => arg.value_parser(BoolishValueParser::new()),
+                _ => arg,
+            };
             match std::env::var(&variable) {
                 // A template often leaves a variable empty, which is meant as unset.
                 Ok(value) if value.trim().is_empty() => arg,

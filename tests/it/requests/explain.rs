@@ -74,6 +74,22 @@ async fn it_prints_a_presets_flags_and_fails_on_an_unreadable_message() {
 }
 
 #[tokio::test]
+async fn a_switch_takes_the_usual_words_from_its_variable() {
+    for (word, on) in [
+        ("1", true),
+        ("Yes", true),
+        ("true", true),
+        ("0", false),
+        ("off", false),
+    ] {
+        let mut command = kinrelay();
+        command.arg("explain").env("KINRELAY_CLOUDEVENTS", word);
+        let text = run(&mut command, "{}").await.success();
+        assert_eq!(text.contains("ce-specversion"), on, "{word}");
+    }
+}
+
+#[tokio::test]
 async fn a_batch_that_goes_together_has_one_request() {
     let flags = "--json --kind sku --key sku.deleted --items /ids --id-from item --batch together";
     let lines = explain(flags, r#"{"ids":[1,2]}"#).await.json_lines();
