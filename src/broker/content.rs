@@ -37,13 +37,6 @@ pub(super) fn delivery(content: Content) -> Option<(Deliver, Envelope)> {
     Some((deliver, envelope))
 }
 
-/// The routing key of a `basic.return`.
-pub(super) fn returned_key(content: Content) -> Option<Bytes> {
-    let input = &mut { content.arguments };
-    let (_code, _text, _exchange) = (take(input, 2)?, short(input)?, short(input)?);
-    short(input)
-}
-
 /// The major and minor version in the arguments of `connection.start`.
 pub(super) fn broker_version(arguments: &[u8]) -> Option<(u32, u32)> {
     let mut input = Bytes::copy_from_slice(arguments.get(2..)?);

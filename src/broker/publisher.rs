@@ -1,21 +1,21 @@
 //! Sending messages on to a queue.
 
-use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 use std::{fmt, io};
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
+use lapin::protocol::AMQPSoftError;
 use lapin::{Channel, Confirmation};
-use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::frames::{self, Content};
 use super::link::{Link, Recipient, Role, refusal};
-use super::{Cluster, check_name, content};
+use super::{Cluster, check_name, content, topology};
 use crate::message::{Envelope, Properties};
 use crate::rules::{Answer, Reply};
 
@@ -31,68 +31,97 @@ const DROPPED_HEADERS: [&str; 6] = [
 ];
 const DROPPED_PREFIXES: [&str; 2] = ["x-first-death-", "x-last-death-"];
 const PERSISTENT: u8 = 2;
+const NO_CONNECTION: &str = "no connection to the broker in time";
 
 /// Has a connection of its own, since a broker that is short of resources blocks those that
 /// publish. Connects on first use, and again after an error.
 pub struct Publisher {
     cluster: Cluster,
+    queue: String,
     deadline: Duration,
     /// Fair, so it keeps the order of calls.
-    line: tokio::sync::Mutex<Option<Arc<Line>>>,
+    held: Mutex<Held>,
     returns: Arc<Returns>,
+    loses_keys: AtomicBool,
 }
 
+#[derive(Default)]
+struct Held {
+    link: Option<Arc<Link>>,
+    line: Option<Arc<Line>>,
+}
+
+/// A way to the queue.
 struct Line {
     channel: Channel,
-    link: Link,
+    link: Arc<Link>,
+    /// `None` where the broker allows none.
+    funnel: Option<String>,
+    /// How many there had been when it was opened. One more, and the queue or its binding is gone.
+    returns: u64,
 }
 
-/// How many messages have come back, for each queue.
+/// How many messages have come back.
 #[derive(Default)]
-struct Returns(Mutex<HashMap<Bytes, u64>>);
+struct Returns(AtomicU64);
 
 impl Publisher {
-    /// Each call answers within `deadline`.
-    pub fn new(cluster: Cluster, deadline: Duration) -> Self {
+    /// `queue` has passed [`check_name`]. Each call answers within `deadline`.
+    pub fn new(cluster: Cluster, queue: &str, deadline: Duration) -> Self {
         Self {
             cluster,
+            queue: queue.to_owned(),
             deadline,
-            line: Default::default(),
+            held: Mutex::default(),
             returns: Arc::default(),
+            loses_keys: AtomicBool::new(false),
         }
+    }
+
+    pub fn queue(&self) -> &str {
+        &self.queue
+    }
+
+    /// Whether the broker has refused the exchange by which copies keep their routing keys.
+    pub fn loses_keys(&self) -> bool {
+        self.loses_keys.load(Ordering::Relaxed)
     }
 
     /// Accepted once the broker has confirmed it. Many calls may be in flight, and their messages
     /// reach the queue in the order in which the calls were first polled.
-    pub async fn publish(&self, queue: &str, envelope: &Envelope) -> Answer {
-        let deadline = Instant::now() + self.deadline;
-        if let Err(problem) = check_name(queue) {
-            return Answer::Unreachable(reply(problem));
-        }
+    pub async fn publish(&self, envelope: &Envelope) -> Answer {
+        let (queue, deadline) = (self.queue(), Instant::now() + self.deadline);
+        let missing = || Answer::Failed(Reply::cause(format!("queue {queue:?} does not exist")));
         let connecting = async {
-            let mut turn = self.line.lock().await;
+            let mut turn = self.held.lock().await;
             self.connect(&mut turn).await.map(|line| (turn, line))
         };
         let (turn, line) = match timeout_at(deadline, connecting).await {
-            Ok(Ok(connected)) => connected,
-            Ok(Err(cause)) => return Answer::Unreachable(reply(cause)),
-            Err(_) => return Answer::Unreachable(reply(NO_CONNECTION)),
+            Ok(Ok((turn, Some(line)))) => (turn, line),
+            Ok(Ok((_, None))) => return missing(),
+            Ok(Err(cause)) => return Answer::Unreachable(Reply::cause(cause)),
+            Err(_) => return Answer::Unreachable(Reply::cause(NO_CONNECTION)),
         };
         let frame_max = line.link.connection.configuration().frame_max() as usize;
         let fits = |encoded: &Vec<u8>| encoded.len() + frames::HEADER_OVERHEAD <= frame_max;
         let Some(properties) = properties(envelope).filter(fits) else {
-            return Answer::Rejected(reply("the properties are too large for the broker"));
+            return Answer::Rejected(Reply::cause("the properties are too large for the broker"));
         };
 
-        let returns = self.returns.of(queue);
+        let returns = self.returns.count();
         let options = BasicPublishOptions {
             mandatory: true,
             immediate: false,
         };
         let mut confirming = pin!(async {
             let (body, properties) = (&envelope.body, frames::wrap(properties));
+            let (exchange, key) = match &line.funnel {
+                Some(funnel) => (funnel.as_str(), routing_key(envelope).unwrap_or(queue)),
+                None => ("", queue),
+            };
             let channel = &line.channel;
-            let writing = channel.basic_publish("".into(), queue.into(), options, body, properties);
+            let writing =
+                channel.basic_publish(exchange.into(), key.into(), options, body, properties);
             writing.await?.await
         });
         // The first poll queues the frames, which is all that needs the turn.
@@ -105,23 +134,21 @@ impl Publisher {
 
         match confirmed {
             // A return comes before its confirm but does not say whose it is, so it fails all
-            // that were in flight to its queue.
-            Ok(Ok(Confirmation::Ack(_))) if self.returns.of(queue) == returns => Answer::Accepted,
-            Ok(Ok(Confirmation::Ack(_))) => {
-                Answer::Failed(reply(format!("queue {queue:?} does not exist")))
-            }
+            // that were in flight.
+            Ok(Ok(Confirmation::Ack(_))) if self.returns.count() == returns => Answer::Accepted,
+            Ok(Ok(Confirmation::Ack(_))) => missing(),
             Ok(Ok(_)) => Answer::Unwell {
-                reply: reply(format!("queue {queue:?} is full or cannot take messages")),
+                reply: Reply::cause(format!("queue {queue:?} is full or cannot take messages")),
                 retry_after: None,
             },
             Ok(Err(error)) => line.answer(&error, envelope),
-            Err(_) => Answer::Unanswered(reply("the broker did not confirm in time")),
+            Err(_) => Answer::Unanswered(Reply::cause("the broker did not confirm in time")),
         }
     }
 
     /// Whether there is a connection that takes messages, found out without sending one.
     pub async fn reachable(&self) -> Result<(), String> {
-        let connecting = async { self.connect(&mut *self.line.lock().await).await };
+        let connecting = async { self.connect(&mut *self.held.lock().await).await };
         let connected = timeout(self.deadline, connecting).await;
         connected.map_err(|_| NO_CONNECTION)?.map(drop)
     }
@@ -129,47 +156,71 @@ impl Publisher {
     /// Ends the connection in good order, which spares the broker's log a warning.
     pub async fn close(&self) {
         let closing = async {
-            if let Some(line) = self.line.lock().await.take() {
-                let _ = line.link.connection.close(200, "stopped".into()).await;
+            if let Some(link) = self.held.lock().await.link.take() {
+                let _ = link.connection.close(200, "stopped".into()).await;
             }
         };
         let _ = timeout(Duration::from_secs(1), closing).await;
     }
 
-    async fn connect(&self, held: &mut Option<Arc<Line>>) -> Result<Arc<Line>, String> {
-        let line = match held.take().filter(|line| line.channel.status().connected()) {
-            Some(line) => line,
-            None => Arc::new(self.open().await?),
+    /// `None` if the queue does not exist.
+    async fn connect(&self, held: &mut Held) -> Result<Option<Arc<Line>>, String> {
+        let link = match held.link.take().filter(|link| link.is_open()) {
+            Some(link) => link,
+            None => Link::open(&self.cluster, Role::Publisher, self.returns.clone())
+                .await?
+                .into(),
         };
-        *held = Some(line.clone());
-        match line.link.connection.status().blocked() {
-            true => Err("the broker is short of memory or disk, and blocks publishers".to_owned()),
-            false => Ok(line),
+        let link = held.link.insert(link);
+        if link.connection.status().blocked() {
+            return Err("the broker is short of memory or disk, and blocks publishers".to_owned());
         }
+        held.line.take_if(|line| {
+            let open = Arc::ptr_eq(&line.link, link) && line.channel.status().connected();
+            !open || line.returns != self.returns.count()
+        });
+        if held.line.is_none() {
+            let line = self.open(link).await.map_err(|error| link.cause(&error))?;
+            held.line = line.map(Arc::new);
+        }
+        Ok(held.line.clone())
     }
 
-    async fn open(&self) -> Result<Line, String> {
-        let link = Link::open(&self.cluster, Role::Publisher, self.returns.clone()).await?;
-        let opening = async {
-            let channel = link.connection.create_channel().await?;
-            let options = ConfirmSelectOptions::default();
-            channel.confirm_select(options).await.map(|()| channel)
-        };
-        let channel = opening.await.map_err(|error| link.cause(&error))?;
-        Ok(Line { channel, link })
+    async fn open(&self, link: &Arc<Link>) -> lapin::Result<Option<Line>> {
+        let returns = self.returns.count();
+        let mut channel = link.connection.create_channel().await?;
+        let funnel = topology::funnel(&channel, &self.queue).await;
+        if let Err(error) = &funnel {
+            match refusal(error) {
+                None => return Err(error.clone()),
+                Some((AMQPSoftError::NOTFOUND, _)) => return Ok(None),
+                Some(_) if self.loses_keys.swap(true, Ordering::Relaxed) => {}
+                Some(_) => tracing::warn!(
+                    "copies get the queue's name as their routing key: {}",
+                    link.cause(error)
+                ),
+            }
+            channel = link.connection.create_channel().await?;
+        }
+        let options = ConfirmSelectOptions::default();
+        channel.confirm_select(options).await?;
+        Ok(Some(Line {
+            channel,
+            link: link.clone(),
+            funnel: funnel.ok(),
+            returns,
+        }))
     }
 }
-
-const NO_CONNECTION: &str = "no connection to the broker in time";
 
 impl Line {
     /// What the end of the channel means for one of the messages that were in flight on it.
     fn answer(&self, error: &lapin::Error, envelope: &Envelope) -> Answer {
-        let reply = reply(self.link.cause(error));
+        let reply = Reply::cause(self.link.cause(error));
         let too_large = format!("message size {} is larger", envelope.body.len());
         match refusal(error) {
             Some((_, words)) if words.contains(&too_large) => Answer::Rejected(reply),
-            Some((lapin::protocol::AMQPSoftError::ACCESSREFUSED, _)) => Answer::Unwell {
+            Some((AMQPSoftError::ACCESSREFUSED, _)) => Answer::Unwell {
                 reply,
                 retry_after: None,
             },
@@ -185,23 +236,22 @@ impl fmt::Debug for Publisher {
 }
 
 impl Returns {
-    fn lock(&self) -> MutexGuard<'_, HashMap<Bytes, u64>> {
-        self.0.lock()
-    }
-
-    fn of(&self, queue: &str) -> u64 {
-        self.lock().get(queue.as_bytes()).copied().unwrap_or(0)
+    fn count(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
     }
 }
 
 impl Recipient for Returns {
-    fn receive(&self, content: Content) -> io::Result<()> {
-        let queue = content::returned_key(content).ok_or(io::ErrorKind::InvalidData)?;
-        // Copied, or the key would keep the whole message in memory.
-        let queue = Bytes::copy_from_slice(&queue);
-        *self.lock().entry(queue).or_default() += 1;
+    fn receive(&self, _: Content) -> io::Result<()> {
+        self.0.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
+}
+
+/// Unless lapin cannot write it.
+fn routing_key(envelope: &Envelope) -> Option<&str> {
+    let key = str::from_utf8(&envelope.routing_key).ok()?;
+    (key.is_empty() || check_name(key).is_ok()).then_some(key)
 }
 
 /// The properties of the copy, encoded. The broker refuses another user's `user_id`, and would
@@ -219,11 +269,4 @@ fn properties(envelope: &Envelope) -> Option<Vec<u8>> {
     };
     let kept = envelope.headers.iter().filter(|(name, _)| !dropped(name));
     content::encode(&properties, &kept.cloned().collect::<Vec<_>>())
-}
-
-fn reply(text: impl Into<String>) -> Reply {
-    Reply {
-        status: None,
-        text: text.into(),
-    }
 }

@@ -1,10 +1,10 @@
 //! Finding out about queues, and the little that the relay declares. A refusal closes its channel,
 //! so whatever may be refused gets a new one.
 
-use lapin::Channel;
-use lapin::options::{QueueBindOptions, QueueDeclareOptions};
+use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
 use lapin::protocol::AMQPSoftError;
 use lapin::types::{AMQPValue, FieldTable};
+use lapin::{Channel, ExchangeKind};
 
 use super::link::{Link, refusal};
 use super::{Settings, check_name};
@@ -89,10 +89,7 @@ pub(super) enum Claim {
 /// Takes the mutex of `queue`: an exclusive queue, which lasts as long as the connection.
 /// An exclusive consumer would not do, since quorum queues ignore that.
 pub(super) async fn claim(link: &Link, queue: &str) -> lapin::Result<Claim> {
-    let mut name = format!("kinrelay.owner.{queue}");
-    if check_name(&name).is_err() {
-        name = format!("kinrelay.owner.{}", Digest::of(&[queue.as_bytes()]));
-    }
+    let name = own_name("owner", queue);
     let options = QueueDeclareOptions {
         exclusive: true,
         ..QueueDeclareOptions::default()
@@ -108,5 +105,34 @@ pub(super) async fn claim(link: &Link, queue: &str) -> lapin::Result<Claim> {
         Some((AMQPSoftError::RESOURCELOCKED, _)) => Ok(Claim::Taken),
         Some(_) => Ok(Claim::Forbidden(link.cause(&error))),
         None => Err(error),
+    }
+}
+
+/// An exchange that passes every routing key to `queue` alone, and goes when the queue goes. The
+/// default exchange takes only the queue's name as a key, and consumers tell messages apart by it.
+pub(super) async fn funnel(channel: &Channel, queue: &str) -> lapin::Result<String> {
+    ready(channel, queue).await?;
+    let exchange = own_name("to", queue);
+    let (name, none) = (|| exchange.as_str().into(), FieldTable::default);
+    let options = ExchangeDeclareOptions {
+        auto_delete: true,
+        ..ExchangeDeclareOptions::default()
+    };
+    let declaring = channel.exchange_declare(name(), ExchangeKind::Fanout, options, none());
+    declaring.await?;
+    let binding = channel.queue_bind(queue.into(), name(), "".into(), Default::default(), none());
+    binding.await?;
+    // There is no such binding. This asks for the right to write, as publishing will.
+    let asking = channel.exchange_unbind(name(), name(), "".into(), Default::default(), none());
+    asking.await?;
+    Ok(exchange)
+}
+
+/// Of something that the relay declares for `queue`.
+fn own_name(role: &str, queue: &str) -> String {
+    let name = format!("kinrelay.{role}.{queue}");
+    match check_name(&name) {
+        Ok(_) => name,
+        Err(_) => format!("kinrelay.{role}.{}", Digest::of(&[queue.as_bytes()])),
     }
 }

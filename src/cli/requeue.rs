@@ -15,9 +15,10 @@ use super::operate::mend::{Tally, group, mend};
 use super::operate::pass::{Pass, PassFlags};
 use super::operate::{count, messages, portions, terminal, variables};
 use crate::broker::{Publisher, check_name};
-use crate::message::{Key, Message, Origin};
+use crate::message::{Change, Key, Message, Origin};
 use crate::rules::{Answer, Entry, Reason, State};
 use crate::store::Store;
+use crate::target::Request;
 
 const EXAMPLE: &str = "\
 Example:
@@ -56,12 +57,17 @@ impl Requeue {
         let (cluster, plan) = mistakes.or(cluster.zip(plan))?;
         let (mut store, mut pass) = plan.begin().await?;
         let mut outlet = Outlet {
-            publisher: Publisher::new(cluster, CONFIRM_DEADLINE),
-            queue,
+            publisher: Publisher::new(cluster, queue, CONFIRM_DEADLINE),
             stopped: HashSet::default(),
         };
         let work = outlet.drain(&mut store, &mut pass).await;
         outlet.publisher.close().await;
+        if outlet.publisher.loses_keys() {
+            terminal::note(
+                "warning: the broker allows no exchange kinrelay.to.QUEUE, so each routing key \
+                 is only in the header kinrelay-routing-key",
+            );
+        }
         match pass.end(store, "Requeued", work).await? {
             0 => Ok(()),
             left => bail!(
@@ -72,9 +78,8 @@ impl Requeue {
     }
 }
 
-struct Outlet<'a> {
+struct Outlet {
     publisher: Publisher,
-    queue: &'a str,
     /// Entities of which the broker has refused a message. Their later ones must not pass it.
     stopped: HashSet<Key>,
 }
@@ -86,7 +91,7 @@ struct Parcel {
     entry: Entry,
 }
 
-impl Outlet<'_> {
+impl Outlet {
     async fn drain(&mut self, store: &mut Store, pass: &mut Pass) -> anyhow::Result<()> {
         let mut lineage = Lineage::default();
         while let Some(page) = pass.next(store).await? {
@@ -170,15 +175,24 @@ impl Outlet<'_> {
     }
 
     async fn publish<'p>(&self, parcel: &'p Parcel, message: &Message) -> (&'p Parcel, Answer) {
-        let answer = match parcel.entry.facts.origin {
-            // The relay's own invention, which no producer sent.
-            Origin::Placeholder => Answer::Accepted,
-            _ => {
-                self.publisher
-                    .publish(self.queue, &message.standalone())
-                    .await
-            }
+        let Parcel { key, entry, .. } = parcel;
+        // The relay's own invention, which no producer sent.
+        if entry.facts.origin == Origin::Placeholder {
+            return (parcel, Answer::Accepted);
+        }
+        let request = Request {
+            changes: vec![Change {
+                key: key.clone(),
+                facts: entry.facts.clone(),
+                message: message.clone(),
+            }],
+            op: entry.facts.op,
+            attempt: 1,
+            idempotency_key: None,
+            traceparent: None,
         };
+        let copy = request.copy_for(self.publisher.queue());
+        let answer = self.publisher.publish(&copy).await;
         (parcel, answer)
     }
 }

@@ -95,7 +95,7 @@ impl Target {
     pub async fn send(&self, request: Request) -> Answer {
         match self {
             Target::Service(service) => service.send(request).await,
-            Target::Queue(queue) => queue.publish(queue::envelope(&request)).await,
+            Target::Queue(queue) => queue.publish(request.copy_for(queue.name())).await,
         }
     }
 
@@ -121,7 +121,7 @@ impl Target {
             Target::Service(service) => service.preview(request).map_err(Reply::cause),
             Target::Queue(queue) => Ok(Preview::Amqp {
                 queue: queue.name(),
-                envelope: Box::new(queue::envelope(request)),
+                envelope: Box::new(request.copy_for(queue.name())),
             }),
         }
     }

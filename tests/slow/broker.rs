@@ -44,7 +44,8 @@ async fn a_user_who_may_only_read_consumes_pauses_and_cannot_publish() {
         forbidden.name()
     ));
     settings.alone = true;
-    let publisher = Publisher::new(settings.cluster.clone(), PATIENCE);
+    let cluster = settings.cluster.clone();
+    let publisher = Publisher::new(cluster.clone(), allowed.name(), PATIENCE);
     let mut tap = Tap::start(settings, 5);
 
     let obstacle = tap.wait_for_obstacle(forbidden.name()).await;
@@ -54,10 +55,20 @@ async fn a_user_who_may_only_read_consumes_pauses_and_cannot_publish() {
     tap.intake.set_window(0);
     tap.intake.ack(&[tag]);
     allowed.wait_for_consumers(0).await;
-    let answer = publisher
-        .publish(allowed.name(), &Envelope::default())
-        .await;
+    let answer = publisher.publish(&Envelope::default()).await;
     assert!(matches!(answer, Answer::Unwell { .. }), "{answer:?}");
+
+    // With every right but that of writing to the relay's own exchange.
+    let writable = format!("^(amq.default|{})$", forbidden.name());
+    server
+        .rabbitmqctl(&["set_permissions", "reader", ".*", &writable, ".*"])
+        .await;
+    let publisher = Publisher::new(cluster, forbidden.name(), PATIENCE);
+    assert_eq!(
+        publisher.publish(&Envelope::default()).await,
+        Answer::Accepted
+    );
+    assert!(publisher.loses_keys());
 }
 
 #[tokio::test]
@@ -68,13 +79,13 @@ async fn a_publisher_tells_a_message_too_large_from_a_broker_in_trouble() {
         .declared()
         .await;
     let deadline = std::time::Duration::from_secs(3);
-    let publisher = Publisher::new(Tap::settings(&queue, "").cluster, deadline);
+    let publisher = Publisher::new(Tap::settings(&queue, "").cluster, queue.name(), deadline);
     let publish = async |size| {
         let envelope = Envelope {
             body: vec![0; size].into(),
             ..Envelope::default()
         };
-        publisher.publish(queue.name(), &envelope).await
+        publisher.publish(&envelope).await
     };
     let answer = publish(2000).await;
     assert!(matches!(answer, Answer::Rejected(_)), "{answer:?}");
@@ -138,11 +149,8 @@ async fn tls_needs_the_right_authority_name_and_client_certificate() {
         body: vec![7; 5 << 20].into(),
         ..Envelope::default()
     };
-    let publisher = Publisher::new(settings(&good).cluster, PATIENCE);
-    assert_eq!(
-        publisher.publish(queue.name(), &large).await,
-        Answer::Accepted
-    );
+    let publisher = Publisher::new(settings(&good).cluster, queue.name(), PATIENCE);
+    assert_eq!(publisher.publish(&large).await, Answer::Accepted);
     let delivery = tap.delivery().await;
     assert!(delivery.envelope.body == large.body);
     tap.intake.ack(&[delivery.tag]);

@@ -225,10 +225,8 @@ impl RequestFlags {
         if broker?.queues.iter().any(|queue| queue == name) {
             mistakes.add("--to-queue", "the relay consumes that queue; name another");
         }
-        Some(Target::Queue(Box::new(ToQueue {
-            name: name.to_owned(),
-            publisher: Publisher::new(broker?.cluster.clone(), timeout?),
-        })))
+        let publisher = Publisher::new(broker?.cluster.clone(), name, timeout?);
+        Some(Target::Queue(Box::new(publisher)))
     }
 }
 
@@ -302,26 +300,21 @@ impl<'a> Secure<'a> {
     }
 }
 
-#[derive(Debug)]
-struct ToQueue {
-    name: String,
-    publisher: Publisher,
-}
-
-impl Queue for ToQueue {
+/// Here, as the adapters know nothing of one another.
+impl Queue for Publisher {
     fn name(&self) -> &str {
-        &self.name
+        self.queue()
     }
 
     fn publish(&self, envelope: Envelope) -> BoxFuture<'_, Answer> {
-        Box::pin(async move { self.publisher.publish(&self.name, &envelope).await })
+        Box::pin(async move { Publisher::publish(self, &envelope).await })
     }
 
     fn reachable(&self) -> BoxFuture<'_, Result<(), String>> {
-        Box::pin(self.publisher.reachable())
+        Box::pin(Publisher::reachable(self))
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.publisher.close())
+        Box::pin(Publisher::close(self))
     }
 }

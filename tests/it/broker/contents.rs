@@ -53,8 +53,12 @@ pub async fn publish_binary(queue: &Queue, message: Message) {
 
 /// The envelope after a trip through `queue`.
 async fn republished(queue: &Queue, tap: &mut Tap, envelope: &Envelope) -> Envelope {
-    let publisher = Publisher::new(Tap::settings(queue, "").cluster, Duration::from_secs(60));
-    let answer = publisher.publish(queue.name(), envelope).await;
+    let publisher = Publisher::new(
+        Tap::settings(queue, "").cluster,
+        queue.name(),
+        Duration::from_secs(60),
+    );
+    let answer = publisher.publish(envelope).await;
     assert_eq!(answer, Answer::Accepted);
     let mut copy = tap.delivery().await.envelope;
     copy.headers.retain(|(name, _)| name != "x-delivery-count");
@@ -135,8 +139,8 @@ async fn another_client_reads_back_what_it_wrote() {
     assert_eq!(envelope.exchange, source.name());
     assert_eq!(envelope.properties.reply_to.as_deref(), Some(&b"r"[..]));
 
-    let publisher = Publisher::new(Tap::settings(&target, "").cluster, PATIENCE);
-    let answer = publisher.publish(target.name(), &envelope).await;
+    let publisher = Publisher::new(Tap::settings(&target, "").cluster, target.name(), PATIENCE);
+    let answer = publisher.publish(&envelope).await;
     assert_eq!(answer, Answer::Accepted);
     let copy = target.take().await.unwrap();
     assert_eq!(copy.properties, message.properties);

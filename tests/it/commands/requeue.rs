@@ -34,6 +34,7 @@ async fn rows_leave_in_order_and_only_once_confirmed(scene: Scene) {
     for message in ordered {
         let copy = legacy.take().await.unwrap();
         assert_eq!(copy.data, message.body);
+        assert_eq!(copy.routing_key.as_str(), message.key);
         assert_eq!(
             copy.properties.message_id(),
             message.properties.message_id()

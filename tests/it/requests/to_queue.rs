@@ -44,6 +44,23 @@ async fn ready_messages_go_on_in_order_with_their_properties() {
         .header("kinrelay-id", "s")
         .header("kinrelay-op", "create");
     assert_eq!(taken[200].properties, expected.properties);
+    assert_eq!(taken[200].routing_key.as_str(), "sku.created");
+}
+
+#[tokio::test]
+async fn a_row_does_not_go_under_its_masters_routing_key() {
+    let (scene, legacy) = (Scene::new().await, Queue::classic().await);
+    let order = json!({ "id": 1, "lines": [{ "id": 8 }] });
+    scene
+        .queue
+        .publish(Message::json("order.created", order))
+        .await;
+    let flags = "--kind order --kind line --children order=line:/lines --to-queue";
+    let _relay = scene.relay(&format!("{flags} {}", legacy.name()));
+
+    let taken = take(&legacy, 2).await;
+    let keys = Vec::from_iter(taken.iter().map(|it| it.routing_key.as_str()));
+    assert_eq!(keys, ["order.created", legacy.name()]);
 }
 
 #[tokio::test]
