@@ -57,6 +57,9 @@ pub enum Order {
     Clock,
     /// A counter without gaps, each step of which must be delivered. The version is whole.
     Strict,
+    /// A row of a snapshot, whose version is when it was read out. It has every change below that
+    /// which came before it, but one that comes later may be below it and still be newer.
+    Snapshot,
 }
 
 /// What tells a message, and a position in its batch, from every other.

@@ -8,7 +8,7 @@ use super::kind::cause;
 use super::payload::{Focus, Parts};
 use super::scope::Scope;
 use super::selector::Source;
-use super::{Change, Digest, Identity, Key, Op, Selector};
+use super::{Change, Digest, Facts, Identity, Key, Op, Order, Selector};
 
 /// A whole UUID.
 const MAX_LABEL_PREFIX: usize = 36;
@@ -90,6 +90,15 @@ pub(super) fn of_entity(
     content: Digest,
 ) -> Option<Identity> {
     identify(parts, key, content, b"").map(|(identity, _)| identity)
+}
+
+/// The ledger does not keep a snapshot's version, so a receipt must tell a repeat.
+pub(super) fn of_snapshot(facts: &Facts) -> Option<Identity> {
+    let version = (facts.version.as_ref()).filter(|_| facts.order == Order::Snapshot)?;
+    Some(Identity {
+        digest: Digest::of(&[version.as_str().as_bytes(), &facts.content.0]),
+        trusted: false,
+    })
 }
 
 /// A plain event's identity holds for one queue. Its label starts as its id does, so that ids

@@ -10,6 +10,7 @@ pub struct Schema {
     pub kind_from: Selector,
     pub record_from: Option<Selector>,
     pub ignore_when: Vec<Condition>,
+    pub snapshot_when: Vec<Condition>,
     pub dedupe_key: Option<Selector>,
     pub unmatched: Unmatched,
     /// For kinds without their own, and for plain events where no kind is declared.

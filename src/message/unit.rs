@@ -54,7 +54,11 @@ impl Unit<'_, '_> {
     fn read(&mut self, kind: &Kind, key: &Key, facts: &mut Facts) -> Result<(), String> {
         facts.op = kind.op(&self.scope, &self.schema.kind_from)?;
         if let Some((version, order)) = kind.version(&self.scope, facts.op)? {
-            (facts.version, facts.order) = (Some(version), order);
+            let holds = |condition| self.scope.holds(condition) == Ok(true);
+            let may_be_read_out = facts.op != Op::Delete && order != Order::Strict;
+            let read_out = may_be_read_out && self.schema.snapshot_when.iter().any(holds);
+            facts.order = if read_out { Order::Snapshot } else { order };
+            facts.version = Some(version);
         }
         if facts.op != Op::Delete {
             facts.parents = kind.parents(&self.scope, key, self.budget)?;
@@ -72,7 +76,8 @@ impl Unit<'_, '_> {
 
     fn finish(self, key: Key, mut facts: Facts) -> Change {
         facts.content = identity::content(&self.parts, facts.op);
-        facts.identity = identity::of_entity(&self.parts, self.dedupe_key(), facts.content);
+        let identity = identity::of_entity(&self.parts, self.dedupe_key(), facts.content);
+        facts.identity = identity.or_else(|| identity::of_snapshot(&facts));
         Change {
             key,
             facts,

@@ -260,7 +260,7 @@ impl Entry {
 
     /// Whether its version alone tells it from every other change of its entity.
     pub fn has_counter(&self) -> bool {
-        self.facts.version.is_some() && self.facts.order != Order::Clock
+        self.facts.version.is_some() && matches!(self.facts.order, Order::Counter | Order::Strict)
     }
 
     pub(super) fn is_strict(&self) -> bool {
@@ -270,6 +270,15 @@ impl Entry {
     /// Whether an operator has queued it again on the condition that it undoes nothing.
     pub(super) fn is_replayed_unforced(&self) -> bool {
         self.since != self.id.arrived && matches!(self.replay, Replay::No | Replay::Allow)
+    }
+
+    pub(super) fn is_snapshot(&self) -> bool {
+        self.facts.order == Order::Snapshot
+    }
+
+    /// Its version, if every change below that is older than it, whenever that change comes.
+    pub(super) fn firm_version(&self) -> Option<&Version> {
+        self.facts.version.as_ref().filter(|_| !self.is_snapshot())
     }
 
     /// Its op, once it has taken over from a create.
@@ -288,7 +297,10 @@ impl Entry {
 
     /// Whether it has the lower version or, where versions do not say, the earlier arrival.
     pub(super) fn precedes(&self, version: Option<&Version>, arrived: Time) -> bool {
-        let by_version = self.compare(version).unwrap_or(Ordering::Equal);
+        let by_version = self
+            .compare(version)
+            .filter(|order| order.is_lt() || !self.is_snapshot());
+        let by_version = by_version.unwrap_or(Ordering::Equal);
         by_version.then(self.id.arrived.cmp(&arrived)).is_lt()
     }
 

@@ -44,7 +44,8 @@ pub struct Ledger {
     pub revision: i64,
     pub standing: Standing,
     pub version: Option<Version>,
-    /// Deleted by a change with no version, so `version` is that of the change before.
+    /// The last change was a delete with no version or a row of a snapshot, so
+    /// `version` is that of the change before.
     pub undated: bool,
     /// The content of the first create seen.
     pub first: Option<Digest>,
@@ -66,7 +67,9 @@ pub struct Ledger {
 impl Ledger {
     /// Whether the service has accepted a later change than `entry`.
     pub(super) fn has_passed(&self, entry: &Entry) -> bool {
+        let after_snapshot = self.undated && self.standing != Standing::Deleted;
         entry.precedes(self.version.as_ref(), self.arrived)
+            || after_snapshot && entry.precedes(None, self.arrived)
     }
 
     /// Takes `version` if that is higher, and says whether it did.
@@ -99,7 +102,7 @@ impl Ledger {
         }
         self.accepted += 1;
         self.arrived = entry.id.arrived;
-        self.undated = facts.op == Op::Delete && facts.version.is_none();
+        self.undated = facts.op == Op::Delete && facts.version.is_none() || entry.is_snapshot();
         if let Origin::Listed { master } = &facts.origin {
             self.master = Some(master.clone());
         }
@@ -111,7 +114,7 @@ impl Ledger {
         if lower && !revived {
             return;
         }
-        if facts.version.is_some() {
+        if entry.firm_version().is_some() {
             self.version.clone_from(&facts.version);
         }
         if facts.op != Op::Delete {

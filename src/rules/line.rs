@@ -29,8 +29,7 @@ impl Line {
             _ if entry.replay == Replay::Reread => front.stretch.unwrap_or(0) - 1,
             (_, Origin::Placeholder) if !front.tries.unanswered => front.stretch.unwrap_or(0) - 1,
             _ => {
-                last.stretch.unwrap_or(0)
-                    + i64::from(entry.compare(last.facts.version.as_ref()).is_none())
+                last.stretch.unwrap_or(0) + i64::from(entry.compare(last.firm_version()).is_none())
             }
         };
         let index = self.entries.partition_point(|other| {

@@ -57,6 +57,7 @@ impl Line {
                 Order::Counter => "counter",
                 Order::Clock => "clock",
                 Order::Strict => "strict",
+                Order::Snapshot => "snapshot",
             }),
             parents: facts.parents.iter().map(|it| it.as_str().into()).collect(),
             identity: facts.identity.map(|identity| match identity.trusted {

@@ -55,7 +55,7 @@ impl Entity {
             .held()
             .filter(|other| other.id != entry.id && !entry.is_strict() && counts(other));
         self.ledger.has_passed(entry)
-            || others.any(|other| entry.precedes(other.facts.version.as_ref(), other.id.arrived))
+            || others.any(|other| entry.precedes(other.firm_version(), other.id.arrived))
     }
 
     /// A higher version than `entry`'s that the service may have, though it never said so.
@@ -66,8 +66,7 @@ impl Entity {
             .into_iter()
             .chain(self.dead.iter().map(Box::as_ref));
         tried.find(|other| {
-            other.tries.maybe_applied
-                && entry.compare(other.facts.version.as_ref()) == Some(Ordering::Less)
+            other.tries.maybe_applied && entry.compare(other.firm_version()) == Some(Ordering::Less)
         })
     }
 
@@ -218,7 +217,7 @@ impl Entity {
     /// A delete with no version takes the version of what it supersedes, or a copy of that would
     /// count as newer than the tombstone.
     fn entomb(&mut self, superseded: &Entry) {
-        if self.ledger.raise(superseded.facts.version.as_ref()) {
+        if self.ledger.raise(superseded.firm_version()) {
             self.ledger.undated |= self.ledger.standing == Standing::Deleted;
             self.revised = true;
         }

@@ -8,14 +8,20 @@ use crate::rules::{Answer, Outcome, Overtaken, Reason, Reply, State, Version};
 
 /// From words such as `cA1`: the op's letter, the body's letter, then any of a version, `#ID` for
 /// a message id and `^NAME` for a parent. `+NAME` and `-NAME` create and delete a parent.
+/// The letter `s` is an update that is a row of a snapshot.
 fn parse(word: &'static str, order: Order) -> Note {
     let parent = |name: &str| -> &'static str { format!("product:{name}").leak() };
     let op = match &word[..1] {
         "+" => return note(Op::Create, "").of(parent(&word[1..])),
         "-" => return note(Op::Delete, "").of(parent(&word[1..])),
         "c" => Op::Create,
-        "u" => Op::Update,
+        "u" | "s" => Op::Update,
         _ => Op::Delete,
+    };
+    let order = if word.starts_with('s') {
+        Order::Snapshot
+    } else {
+        order
     };
     let mut parts = word[2..].split('^');
     let head = parts.next().unwrap();
@@ -106,6 +112,38 @@ fn with_a_clock() {
             ("cA5 dA5 cA5", "cA dA", "conflict"),
             ("cA5#1 dA5#2 cA5#3", "cA dA cA", ""),
         ],
+    );
+}
+
+#[test]
+fn a_snapshot_makes_no_later_change_stale() {
+    check(
+        Order::Clock,
+        &[],
+        &[
+            ("sA9#1 uB5 sA9#1", "uA uB", ""),
+            ("sA9 dA5", "uA dA", ""),
+            ("sA9^p uC7^p uB5^p +p", "uA uB uC", ""),
+            ("uB5 sA9 uC3", "uB uA", "stale"),
+            ("uB5 sA3", "uB", "stale"),
+            ("dA5 sA9", "dA uA", ""),
+        ],
+    );
+    check(
+        Order::Clock,
+        &[unanswered()],
+        &[("sA9 uB5 .", "uA! uA uB", "")],
+    );
+    // A repeat of a dead change is a conflict once the other has come after it.
+    check(
+        Order::Clock,
+        &[rejected()],
+        &[("sA9#1 uB5 sA9#1", "uA! uB", "rejected conflict")],
+    );
+    check(
+        Order::Clock,
+        &[Answer::Accepted, rejected()],
+        &[("uA1 uB5#1 sC9 uB5#1", "uA uB! uC", "rejected conflict")],
     );
 }
 

@@ -137,6 +137,36 @@ async fn real_changes_within_one_second_all_arrive_and_a_repeat_does_not() {
 }
 
 #[tokio::test]
+async fn a_change_made_during_a_snapshot_follows_it_once() {
+    let maxwell = |kind, ts, stock| json!({ "table": "sku", "type": kind, "ts": ts, "data": { "id": 1, "stock": stock } });
+    let debezium = |op, source, stock| json!({ "op": op, "after": { "id": 1, "stock": stock }, "source": source });
+    let change = || debezium("u", json!({ "table": "sku", "lsn": 95 }), "low");
+    let incremental = json!({ "table": "sku", "lsn": null, "sequence": r#"["90","100"]"# });
+    for (preset, row, change) in [
+        (
+            "maxwell",
+            maxwell("bootstrap-insert", 100, "full"),
+            maxwell("update", 95, "low"),
+        ),
+        (
+            "debezium",
+            debezium("r", json!({ "table": "sku", "lsn": 100 }), "full"),
+            change(),
+        ),
+        ("debezium", debezium("r", incremental, "full"), change()),
+    ] {
+        let scene = Scene::new().await;
+        let messages = [row.clone(), change, row].map(|body| Message::json("", body));
+        scene
+            .relay_all(&format!("--preset {preset} --kind sku"), messages)
+            .await;
+        let requests = scene.service.requests();
+        let sent = Vec::from_iter(requests.iter().map(|it| it.json()["stock"].clone()));
+        assert_eq!(sent, ["full", "low"], "{preset}");
+    }
+}
+
+#[tokio::test]
 async fn canal_rows_go_together_with_their_old_values() {
     let scene = Scene::new().await;
     let message = |data, old| json!({ "table": "sku", "type": "UPDATE", "es": 1767323002000u64, "data": data, "old": old });

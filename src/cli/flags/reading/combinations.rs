@@ -70,6 +70,7 @@ impl ReadingFlags {
             ("--id-from", &self.id_from),
             ("--version-from", &self.version_from),
             ("--order", &self.order),
+            ("--snapshot-when", &self.snapshot_when),
             ("--op-from", &self.op_from),
             ("--delete-when", &self.delete_when),
         ];

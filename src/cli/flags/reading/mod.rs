@@ -55,6 +55,10 @@ pub struct ReadingFlags {
     #[arg(long, value_name = "COND")]
     ignore_when: Vec<String>,
 
+    /// A row of a snapshot, whose version makes no later change stale; repeats
+    #[arg(long, value_name = "COND")]
+    snapshot_when: Vec<String>,
+
     /// Changes of KIND wait for the PARENT whose id is at SEL; repeats
     #[arg(long, value_name = "KIND=PARENT:SEL")]
     parent: Vec<String>,
@@ -154,9 +158,12 @@ impl ReadingFlags {
             "--max-body",
             size(self.max_body.as_deref().unwrap_or("16MiB")),
         );
-        let ignore_when = (self.ignore_when.iter())
-            .filter_map(|text| mistakes.check("--ignore-when", Condition::parse(text)))
-            .collect();
+        let mut conditions = |flag, texts: &[String]| {
+            let parsed = texts.iter().map(|text| Condition::parse(text));
+            parsed.filter_map(|it| mistakes.check(flag, it)).collect()
+        };
+        let ignore_when = conditions("--ignore-when", &self.ignore_when);
+        let snapshot_when = conditions("--snapshot-when", &self.snapshot_when);
         let items_beside = (self.items_beside.iter())
             .filter_map(|text| mistakes.check("--items-beside", Selector::parse_place(text)))
             .collect();
@@ -239,6 +246,7 @@ impl ReadingFlags {
             kind_from: kind_from?,
             record_from: record_from?,
             ignore_when,
+            snapshot_when,
             dedupe_key: dedupe_key?,
             unmatched: unmatched?,
             items: items.default().flatten(),

@@ -25,12 +25,15 @@ const DEBEZIUM: Preset = &[
     ("--op-from", "connect:/__op|connect:/op"),
     ("--delete-when", "connect:/__deleted==true"),
     // `source/ts_ms` is left out: beside a position it would be a number of another scale.
+    // PostgreSQL's incremental snapshots have their position only in `sequence`.
     (
         "--version-from",
-        "connect:/source/lsn|(connect:/source/file,connect:/source/pos,connect:/source/row)|\
+        "connect:/source/lsn|connect:/source/sequence/1|\
+         (connect:/source/file,connect:/source/pos,connect:/source/row)|\
          connect:/__source_ts_ms|connect:/__lsn|connect:/__source_lsn|none",
     ),
     ("--order", "clock"),
+    ("--snapshot-when", "connect:/__op|connect:/op==r"),
     // The rows of a snapshot share one position.
     (
         "--dedupe-key",
@@ -78,6 +81,7 @@ const MAXWELL: Preset = &[
     ("--op-from", "root:/type"),
     ("--version-from", "root:/position|root:/ts"),
     ("--order", "clock"),
+    ("--snapshot-when", "root:/type==bootstrap-insert"),
     // The last row of a transaction has `commit` in place of `xoffset`.
     (
         "--dedupe-key",
@@ -148,6 +152,7 @@ impl ReadingFlags {
             "--items-beside" => add_unless(&mut self.items_beside, value, is_default),
             "--delete-when" => add_unless(&mut self.delete_when, value, |it| it.trim() == "none"),
             "--ignore-when" => add_unless(&mut self.ignore_when, value, |_| false),
+            "--snapshot-when" => add_unless(&mut self.snapshot_when, value, |_| false),
             "--root-value" => add_unless(&mut self.root_value, value, |_| false),
             _ => unreachable!("a preset has {flag}"),
         });

@@ -114,6 +114,7 @@ fn own_flags_override_a_preset_and_conditions_add_to_it() {
     let own = "--kind a --kind-from key --version-from /v --payload a=body --ignore-when /x";
     let added = ReadingFlags::parse(&format!("--preset maxwell {own}")).preset_flags();
     let added: Vec<_> = added.iter().map(|&(flag, _)| flag).collect();
-    let expected = "--record-from --payload --op-from --order --dedupe-key --ignore-when";
+    let expected =
+        "--record-from --payload --op-from --order --snapshot-when --dedupe-key --ignore-when";
     assert_eq!(added.join(" "), expected);
 }
