@@ -50,7 +50,9 @@ async fn release(store: &mut Store, pass: &mut Pass) -> anyhow::Result<()> {
             let (rows, now) = (pass.rows(entity, paged), now());
             Tally::of(
                 rows.iter()
-                    .filter(|row| entity.release(row.id, now))
+                    .filter(|row| {
+                        entity.release(row.id, pass.selection.filter.waits_for.as_ref(), now)
+                    })
                     .count(),
                 0,
             )

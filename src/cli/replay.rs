@@ -20,11 +20,11 @@ Example:
 /// A journal shorter than this is read again for each page that its entity is in.
 const LONG_JOURNAL: usize = 8;
 
-/// Send dead, skipped or delivered messages again
+/// Send dead, skipped or delivered messages again, read orphans again, or try retries now
 #[derive(clap::Args)]
 #[command(before_help = EXAMPLE, after_help = variables("replay"))]
 pub struct Replay {
-    #[arg(value_parser = filter::state(&[State::Dead, State::Skipped, State::Delivered]), ignore_case = true)]
+    #[arg(value_parser = filter::state(&[State::Dead, State::Skipped, State::Delivered, State::Orphan, State::Retry]), ignore_case = true)]
     state: State,
 
     /// Also send what would overwrite a newer state
@@ -56,7 +56,7 @@ async fn revive(store: &mut Store, pass: &mut Pass, force: bool) -> anyhow::Resu
     while let Some(page) = pass.next(store).await? {
         let change = |entity: &mut Entity, paged: &Vec<Entry>| {
             let rows = pass.rows(entity, paged);
-            replay(entity, rows, force)
+            replay(entity, &rows, force)
         };
         let tally = mend(store, page, change).await?;
         pass.add(tally);
@@ -64,21 +64,17 @@ async fn revive(store: &mut Store, pass: &mut Pass, force: bool) -> anyhow::Resu
     Ok(())
 }
 
-/// A dead letter that only another of `rows` has passed is free to go once that one is queued.
-fn replay(entity: &mut Entity, mut rows: Vec<Entry>, force: bool) -> Tally {
-    let (now, mut queued) = (now(), 0);
-    loop {
-        let before = rows.len();
-        rows.reverse();
-        rows.retain(|row| {
-            let outcome = entity.replay(row, force, now);
-            queued += usize::from(outcome == Ok(true));
-            outcome.is_err()
-        });
-        if rows.len() == before {
-            return Tally::of(queued, rows.len());
-        }
-    }
+fn replay(entity: &mut Entity, rows: &[Entry], force: bool) -> Tally {
+    let now = now();
+    let outcomes: Vec<_> = rows
+        .iter()
+        .map(|row| entity.replay(row, force, now))
+        .collect();
+    let queued = outcomes.iter().filter(|outcome| **outcome == Ok(true));
+    Tally::of(
+        queued.count(),
+        outcomes.iter().filter(|outcome| outcome.is_err()).count(),
+    )
 }
 
 /// In the journal's order, in which each parent comes before its children.

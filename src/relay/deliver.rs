@@ -11,6 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 
 use super::Relay;
 use super::lane::{Lane, Lease, Phase, Shed};
+use super::leases::Leases;
 use super::pace::Rate;
 use super::stage::retry_wait;
 use crate::message::{Change, Digest, Key, Op, Origin};
@@ -134,6 +135,7 @@ impl Relay {
 
     fn has_slot(&self) -> bool {
         self.requests.running.len() < self.settings.concurrency
+            && !self.leases.as_ref().is_some_and(Leases::is_in_doubt)
             && self.commits.has_room(self.settings.concurrency)
             && self
                 .requests

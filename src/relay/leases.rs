@@ -48,6 +48,11 @@ impl Leases {
         self.stage.is_failing()
     }
 
+    /// After an error Redis may have restarted, so no lock counts until all have been renewed.
+    pub fn is_in_doubt(&self) -> bool {
+        self.stage.has_just_failed()
+    }
+
     /// Locks that cannot be freed expire.
     pub fn is_finished(&self) -> bool {
         self.is_away() || self.stage.is_idle() && self.next.release.is_empty()
@@ -111,14 +116,15 @@ impl Relay {
             return;
         }
         if mem::take(&mut leases.renewal_due) {
-            let old = |since| self.instant >= since + self.settings.lease / 3;
+            let all = leases.is_in_doubt();
+            let old = |since| all || self.instant >= since + self.settings.lease / 3;
             for (key, lane) in &self.lanes {
                 if matches!(lane.lease, Lease::Held(since) if old(since)) {
                     leases.take(key, lane);
                 }
             }
         }
-        if !leases.next.take.is_empty() || !leases.next.release.is_empty() {
+        if !leases.next.take.is_empty() || !leases.next.release.is_empty() || leases.is_in_doubt() {
             leases
                 .stage
                 .start(mem::take(&mut leases.next), async |locks, batch| {

@@ -192,8 +192,8 @@ pub struct Entry {
     /// An update that has superseded the create.
     pub(super) as_create: bool,
     pub replay: Replay,
-    /// Let past missing parents and gaps by an operator.
-    pub released: bool,
+    /// The parents that an operator has let it go without; its own entity stands for a gap.
+    pub waived: Vec<Key>,
     /// It has been an orphan.
     pub(super) parked: bool,
     /// About the size of its message, in bytes.
@@ -226,7 +226,7 @@ impl Entry {
             batch: None,
             as_create: false,
             replay: Replay::No,
-            released: false,
+            waived: Vec::new(),
             parked: false,
             size: message.size(),
             message: Some(message),
@@ -265,6 +265,13 @@ impl Entry {
 
     pub(super) fn is_strict(&self) -> bool {
         self.facts.version.is_some() && self.facts.order == Order::Strict
+    }
+
+    pub(super) fn is_let_past_gap(&self) -> bool {
+        // An entity is never among its own parents.
+        self.waived
+            .iter()
+            .any(|key| !self.facts.parents.contains(key))
     }
 
     /// Whether an operator has queued it again on the condition that it undoes nothing.

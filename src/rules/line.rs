@@ -26,7 +26,9 @@ impl Line {
         let stretch = match (entry.stretch, &entry.facts.origin) {
             (Some(stretch), _) => stretch,
             // It sends nothing itself, and must not be taken for what it may turn out to be.
-            _ if entry.replay == Replay::Reread => front.stretch.unwrap_or(0) - 1,
+            _ if entry.replay == Replay::Reread => {
+                front.stretch.unwrap_or(0) - i64::from(front.replay != Replay::Reread)
+            }
             (_, Origin::Placeholder) if !front.tries.unanswered => front.stretch.unwrap_or(0) - 1,
             _ => {
                 last.stretch.unwrap_or(0) + i64::from(entry.compare(last.firm_version()).is_none())

@@ -96,7 +96,7 @@ fn leaves_gap(entry: &Entry, ledger: &Ledger) -> bool {
         _ => entry.facts.op == Op::Create,
     };
     let next = whole(&ledger.version).and_then(|last| last.checked_add(1));
-    entry.is_strict() && !entry.released && !starts && whole(&entry.facts.version) != next
+    entry.is_strict() && !entry.is_let_past_gap() && !starts && whole(&entry.facts.version) != next
 }
 
 fn unversioned(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {

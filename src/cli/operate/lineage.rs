@@ -79,8 +79,9 @@ impl Lineage {
         let (mut nodes, mut asked) = (HashMap::default(), HashSet::from_iter(keys.clone()));
         while !keys.is_empty() {
             for entity in store.entities(std::mem::take(&mut keys)).await? {
-                let concerned =
-                    |entry: &&Entry| entry.released || selection.includes(entity.key(), entry);
+                let concerned = |entry: &&Entry| {
+                    !entry.waived.is_empty() || selection.includes(entity.key(), entry)
+                };
                 let mut rows = entity.held().filter(concerned).peekable();
                 if rows.peek().is_none() {
                     continue;

@@ -58,7 +58,7 @@ impl Filter {
 #[derive(Debug)]
 pub struct Selection {
     state: State,
-    filter: Filter,
+    pub filter: Filter,
     started: Time,
     after: Option<Cursor>,
     /// The parent has too many orphans to take at once.

@@ -37,7 +37,19 @@ impl Entity {
                 }
             }
         }
+        // In the line it would go last, and supersede what came after it.
+        let old_delete = entry.is_replayed_unforced()
+            && entry.facts.op == Op::Delete
+            && entry.facts.version.is_none();
+        let waits = |other: &Entry| {
+            other.stretch.is_some()
+                && other.hold.state != State::Dead
+                && other.replay != Replay::Reread
+        };
         match entry.facts.origin {
+            Origin::Message | Origin::Batch if old_delete && self.is_overtaken(&entry, waits) => {
+                self.skip(entry, Reason::Stale, cx.now);
+            }
             _ if entry.replay != Replay::No => self.enter(entry, cx.now),
             Origin::Ignored(_) => self.skip(entry, Reason::Ignored, cx.now),
             Origin::Unreadable(_) => self.bury(entry, Reason::Unreadable, cx.now),

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::{Context, Entity, Next, Surroundings};
-use crate::message::{ChildList, Key, Message, Op};
-use crate::rules::{Entry, Hold, Reason, Replay, State, micros};
+use super::{Context, Entity, Next, Row, Surroundings};
+use crate::message::{Change, ChildList, Key, Message, Op};
+use crate::rules::{Entry, EntryId, Hold, Reason, Replay, State, micros};
 
 /// In bytes. A master's list of children is one value, which must fit any database's packet.
 const MAX_ROSTER: usize = 4 << 20;
@@ -119,6 +119,21 @@ impl Entity {
             .removals
             .drain(..self.ledger.removals.len().saturating_sub(REMOVALS));
         self.revised = true;
+    }
+
+    /// Stores changes for their own entities' lanes to take up, and gives their first and last ids.
+    fn spawn(&mut self, changes: Vec<Change>, cx: &mut Context) -> Option<(EntryId, EntryId)> {
+        let mut span = None;
+        for change in changes {
+            // Above those of the last time, even if a replica with a faster clock made them.
+            let id = cx.ids.next(cx.now.max(self.ledger.updated + 1));
+            span = Some((span.map_or(id, |(first, _)| first), id));
+            let (key, mut entry) = Entry::of(change, id);
+            entry.hold.at = cx.now;
+            self.write.rows.push(Row::Insert(key, Box::new(entry)));
+            self.ledger.updated = id.arrived;
+        }
+        span
     }
 
     fn roster_size(&self, lists: &[ChildList]) -> usize {

@@ -1,7 +1,7 @@
 //! What operators and lookups do to an entity. Each leaves the sending to a relay.
 
 use super::{Entity, Row};
-use crate::message::{Message, Op, Origin};
+use crate::message::{Digest, Key, Message, Op, Origin};
 use crate::rules::{
     Entry, EntryId, Hold, Ledger, Reason, Replay, Standing, State, Time, Tries, Version,
 };
@@ -42,17 +42,20 @@ impl Entity {
 
     /// Clears the ledger row and the receipts, so that the next change counts as the first.
     pub fn forget(&mut self, now: Time) {
-        // The revision guards against lost races and the count keeps idempotency keys apart.
-        let Ledger {
-            revision,
-            accepted,
-            updated,
-            ..
-        } = self.ledger;
+        let old = std::mem::take(&mut self.ledger);
+        // The service still has the children. Each counts as changed in the next list that names it.
+        let children = old
+            .children
+            .into_iter()
+            .map(|(child, _)| (child, Digest([0; 16])));
         self.ledger = Ledger {
-            revision,
-            accepted,
-            updated,
+            // The revision guards against lost races and the count keeps idempotency keys apart.
+            revision: old.revision,
+            accepted: old.accepted,
+            updated: old.updated,
+            master: old.master,
+            children: children.collect(),
+            removals: old.removals,
             ..Ledger::default()
         };
         self.revised = true;
@@ -60,14 +63,31 @@ impl Entity {
         self.wake_front(now);
     }
 
-    /// Lets an orphan past its missing parents or its gap. Says whether it is still an orphan's id.
-    pub fn release(&mut self, id: EntryId, now: Time) -> bool {
+    /// Lets an orphan past the gap that holds its line up, or else past `parent` or all its
+    /// parents. Says whether it is still an orphan's id.
+    pub fn release(&mut self, id: EntryId, parent: Option<&Key>, now: Time) -> bool {
+        let at_gap = self.front().is_some_and(|front| match front.hold.reason {
+            Reason::Gap => true,
+            // This command has just released it.
+            Reason::Ready => front.is_let_past_gap(),
+            _ => false,
+        });
+        let gap = at_gap.then(|| self.key().clone());
         let orphan = self
             .line
             .iter_mut()
             .find(|entry| entry.id == id && entry.parked);
         let Some(entry) = orphan else { return false };
-        entry.released = true;
+        let parents = entry
+            .facts
+            .parents
+            .iter()
+            .filter(|own| !at_gap && parent.is_none_or(|named| named == *own));
+        for key in parents.cloned().chain(gap) {
+            if !entry.waived.contains(&key) {
+                entry.waived.push(key);
+            }
+        }
         entry.touch();
         self.shuffled = true;
         self.wake_front(now);
@@ -97,7 +117,7 @@ impl Entity {
         let may_reach_service =
             |later: &Entry| later.hold.state != State::Dead || later.tries.maybe_applied;
         match (&entry.facts.origin, entry.hold.state) {
-            // Read again, it is judged like a new message.
+            // Only once it is read again can that be known, and then it is skipped as stale.
             (Origin::Ignored(_) | Origin::Unreadable(_), _) => false,
             (_, State::Delivered) => {
                 // The copy would go behind a waiting change that no version puts after it.
@@ -114,8 +134,44 @@ impl Entity {
         }
     }
 
-    /// Queues a dead or skipped `entry` again. Says whether it was still there.
+    /// Has an orphan read again under today's flags. Says whether there was a message to read.
+    fn reread_orphan(&mut self, entry: &Entry, now: Time) -> bool {
+        let from_producer = matches!(entry.facts.origin, Origin::Message | Origin::Batch)
+            && entry.replay == Replay::No;
+        let Some(entry) = from_producer
+            .then(|| self.withdraw(entry.id, now))
+            .flatten()
+        else {
+            return false;
+        };
+        self.revised = true;
+        self.write
+            .rows
+            .push(Row::Update(queued(&entry, Replay::Reread, now)));
+        true
+    }
+
+    /// Cuts a retry's wait short. Says whether it had one.
+    fn hurry(&mut self, id: EntryId, now: Time) -> bool {
+        let Some(front) = self
+            .line
+            .get_mut(0)
+            .filter(|front| front.id == id && front.tries.not_before > now)
+        else {
+            return false;
+        };
+        front.tries.not_before = now;
+        front.set(Hold::new(State::Retry, Reason::Ready, now));
+        true
+    }
+
+    /// Queues `entry` again, unless it is delivered. Says whether there was anything to do.
     pub fn replay(&mut self, entry: &Entry, force: bool, now: Time) -> Result<bool, Overtaken> {
+        match entry.hold.state {
+            State::Orphan => return Ok(self.reread_orphan(entry, now)),
+            State::Retry => return Ok(self.hurry(entry.id, now)),
+            _ => {}
+        }
         let overtaken = self.would_overwrite(entry);
         if overtaken && !force {
             return Err(Overtaken);

@@ -332,22 +332,6 @@ impl Entity {
             self.revised = true;
         }
     }
-
-    /// Stores changes for their own entities' lanes to take up, and gives their first and last ids.
-    fn spawn(&mut self, changes: Vec<Change>, cx: &mut Context) -> Option<(EntryId, EntryId)> {
-        let mut span = None;
-        for change in changes {
-            // Above those of the last time, even if a replica with a faster clock made them.
-            let id = cx.ids.next(cx.now.max(self.ledger.updated + 1));
-            let (first, _) = *span.insert((span.map_or(id, |(first, _)| first), id));
-            let (key, mut entry) = Entry::of(change, id);
-            entry.batch = (entry.facts.origin == Origin::Batch).then_some(first);
-            entry.hold.at = cx.now;
-            self.write.rows.push(Row::Insert(key, Box::new(entry)));
-            self.ledger.updated = id.arrived;
-        }
-        span
-    }
 }
 
 fn row(key: &Key, entry: Box<Entry>) -> Row {

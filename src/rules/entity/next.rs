@@ -1,7 +1,7 @@
 //! The front of the line: skip it, send it, or hold it and all behind it.
 
-use super::{Context, Entity, Outcome};
-use crate::message::{Key, Op};
+use super::{Context, Entity, Outcome, Row};
+use crate::message::{Key, Op, Origin};
 use crate::rules::verdict::{Verdict, judge};
 use crate::rules::{Entry, EntryId, Hold, Reason, Replay, Reply, Standing, State, Time, micros};
 
@@ -99,8 +99,22 @@ impl Entity {
         };
         let changes = cx.author.reread(message);
         let entry = self.take(0, cx.now)?;
+        // They take its place in the order of arrival, so that they undo nothing that came after it.
+        let fresh = cx.ids.next(cx.now);
+        let first = fresh.writer.wrapping_add((fresh.arrived as u64) << 24);
+        for (position, change) in (0..).zip(changes) {
+            let (key, mut heir) = Entry::of(
+                change,
+                EntryId {
+                    writer: first.wrapping_add(position),
+                    ..entry.id
+                },
+            );
+            (heir.since, heir.hold.at) = (cx.now, cx.now);
+            heir.batch = (heir.facts.origin == Origin::Batch).then(|| entry.batch.unwrap_or(fresh));
+            self.write.rows.push(Row::Insert(key, Box::new(heir)));
+        }
         self.retire(entry, None);
-        self.spawn(changes, cx);
         None
     }
 
@@ -222,11 +236,16 @@ impl Entity {
 /// Asks about all of an entry's parents at once, so that one read answers.
 fn missing(entry: &Entry, around: &mut dyn Surroundings) -> Option<Missing> {
     // A try without an answer may have been applied, and must be repeated whatever has changed.
-    if entry.released || entry.tries.unanswered {
+    if entry.tries.unanswered {
         return None;
     }
     let mut missing = None;
-    for parent in &entry.facts.parents {
+    for parent in entry
+        .facts
+        .parents
+        .iter()
+        .filter(|parent| !entry.waived.contains(parent))
+    {
         match (around.is_present(parent, entry), &missing) {
             (Some(true), _) | (_, Some(Missing::Parent(_))) => {}
             (Some(false), _) => missing = Some(Missing::Parent(parent.clone())),

@@ -5,7 +5,9 @@ use crate::message::{Message, Op};
 use crate::rules::backoff::retry_delay;
 use crate::rules::breaker::asked_wait;
 use crate::rules::verdict::{Verdict, judge};
-use crate::rules::{Answer, Cost, Entry, EntryId, Hold, Reason, Replay, Reply, State, micros};
+use crate::rules::{
+    Answer, Cost, Entry, EntryId, Hold, Reason, Replay, Reply, Standing, State, micros,
+};
 
 /// How the front's request ended.
 #[derive(Debug, Clone, PartialEq)]
@@ -154,6 +156,12 @@ impl Entity {
         entry.tries.turn.get_or_insert(self.ledger.accepted);
         self.ledger.accept(&entry, cx.now);
         if entry.replay == Replay::Journal {
+            // Children are sent after the entity's last create, as a service may drop them with it.
+            let deletes =
+                |later: &Entry| later.replay == Replay::Journal && later.facts.op == Op::Delete;
+            if self.ledger.standing.is_present() && self.held().any(deletes) {
+                self.ledger.standing = Standing::Unknown;
+            }
             self.write.outcomes.push((Outcome::Accepted, reason));
             return self.retire(entry, None);
         }

@@ -440,13 +440,7 @@ fn a_delete_follows_a_create_that_may_have_been_applied() {
 fn dead_changes_are_replayed_together_in_their_order() {
     let mut world = World::new().answering(&[rejected(), rejected()]);
     play(&mut world, Order::Clock, "uA uB");
-    for dead in &world.stored(State::Dead) {
-        assert_eq!(
-            world.mend(&key("sku:1"), |sku, now| sku.replay(dead, false, now)),
-            Ok(true)
-        );
-    }
-    world.wait();
+    world.replay_all(State::Dead);
     assert_eq!(requests(&world), "uA! uB! uA uB");
 }
 
@@ -456,16 +450,97 @@ fn replaying_an_unreadable_change_supersedes_nothing() {
         World::reading("--kind product --kind sku --version-from /v --parent sku=product:/p");
     world.publish("sku.created", r#"{"id":1,"v":1,"p":7}"#);
     world.publish("sku.updated", r#"{"id":1,"p":7}"#);
-    let dead = world.stored(State::Dead).remove(0);
-    assert_eq!(
-        world.mend(&key("sku:1"), |sku, now| sku.replay(&dead, false, now)),
-        Ok(true)
-    );
-    world.wait();
+    world.replay_all(State::Dead);
     world.publish("product.created", r#"{"id":7,"v":1}"#);
     assert_eq!(
         (world.accepted().count(), world.reasons(State::Dead)),
         (2, vec!["unreadable"])
+    );
+}
+
+#[test]
+fn what_is_read_again_undoes_nothing_that_came_after_it() {
+    for (old, new) in [
+        ("sku.updated", "sku.updated"),
+        ("sku.created", "sku.deleted"),
+        ("sku.deleted", "sku.updated"),
+    ] {
+        let mut world = World::reading("--kind sku --id-from /ID");
+        world.publish(old, r#"{"id":1,"price":"old"}"#);
+        world.read_with("--kind sku");
+        world.publish(new, r#"{"id":1,"price":"new"}"#);
+        world.replay_all(State::Dead);
+        assert_eq!(
+            (world.sent.len(), world.reasons(State::Skipped)),
+            (1, vec!["stale"]),
+            "{old} {new}"
+        );
+    }
+}
+
+#[test]
+fn orphans_that_are_read_again_follow_the_mended_flags_in_their_order() {
+    let mut world = World::reading("--kind product --kind sku --parent sku=product:/id");
+    world.publish("product.created", r#"{"id":7}"#);
+    let bodies = ["A", "B", "A"].map(|name| format!(r#"{{"id":1,"p":7,"name":"{name}"}}"#));
+    bodies
+        .iter()
+        .for_each(|body| world.publish("sku.updated", body));
+    world.read_with("--kind product --kind sku --parent sku=product:/p");
+    world.replay_all(State::Orphan);
+    assert_eq!(
+        Vec::from_iter(world.sent[1..].iter().map(|sent| sent.body.clone())),
+        bodies
+    );
+}
+
+#[test]
+fn a_release_waives_only_what_was_named() {
+    let release = |world: &mut World, parent: Option<&str>| {
+        for orphan in world.stored(State::Orphan) {
+            assert!(world.mend(&key("sku:1"), |sku, now| sku.release(
+                orphan.id,
+                parent.map(key).as_ref(),
+                now
+            )));
+        }
+        world.wait();
+        requests(world)
+    };
+    let mut world = World::new();
+    play(&mut world, Order::Strict, "cA1^p^q uC3^p^q");
+    assert_eq!(release(&mut world, Some("product:p")), "");
+    assert_eq!(release(&mut world, None), "cA");
+    assert_eq!(release(&mut world, None), "cA uC");
+}
+
+#[test]
+fn a_forgotten_master_still_deletes_its_rows() {
+    let mut world = World::reading("--kind order --kind line --children order=line:/lines");
+    world.publish("order.updated", r#"{"id":1,"lines":[{"id":7},{"id":8}]}"#);
+    world.wait();
+    world.mend(&key("order:1"), |order, now| order.forget(now));
+    world.publish("order.updated", r#"{"id":1,"lines":[{"id":7}]}"#);
+    world.wait();
+    assert_eq!(
+        Vec::from_iter(world.state().into_keys()),
+        ["line:7", "order:1"]
+    );
+}
+
+#[test]
+fn a_rebuild_sends_a_child_after_the_last_create_of_its_parent() {
+    let mut world = World::new();
+    world.policy.journal = true;
+    let product = |op, version| note(op, "").of("product:p").at(Order::Strict, version);
+    for (op, version) in [(Op::Create, 1), (Op::Delete, 2), (Op::Create, 3)] {
+        world.deliver(&product(op, version));
+    }
+    play(&mut world, Order::Counter, "cA1^p");
+    world.replay_all(State::Delivered);
+    assert_eq!(
+        Vec::from_iter(world.sent[4..].iter().map(|sent| sent.key.kind())),
+        ["product", "product", "product", "sku"]
     );
 }
 

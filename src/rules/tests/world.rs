@@ -278,9 +278,15 @@ impl World {
             .filter(|(_, entry)| due(entry))
             .map(|(key, _)| key.clone())
             .collect();
-        let before = (self.sent.len(), self.outcomes.len());
+        let progress = |world: &Self| {
+            (
+                world.outcomes.len(),
+                Vec::from_iter(world.tables.rows.keys().copied()),
+            )
+        };
+        let before = progress(self);
         due.iter().for_each(|key| self.work(key, None));
-        before != (self.sent.len(), self.outcomes.len())
+        before != progress(self)
     }
 
     /// Does as an operator's command would.
@@ -291,6 +297,33 @@ impl World {
         self.commit(&mut entity);
         self.wake(key);
         result
+    }
+
+    /// Restarts the relay with other flags.
+    pub fn read_with(&mut self, flags: &str) {
+        self.reader = Arc::new(reader(flags));
+    }
+
+    /// Replays every row in `state` without force, and lets the relay work.
+    pub fn replay_all(&mut self, state: State) {
+        let rows = self
+            .tables
+            .entries()
+            .filter(|(_, entry)| entry.hold.state == state);
+        for (key, entry) in Vec::from_iter(rows.map(|(key, entry)| (key.clone(), entry))) {
+            self.now += 1;
+            let mut entity = self.tables.entity(&key);
+            match state {
+                State::Delivered => entity.redeliver(
+                    &entry,
+                    self.tables.rows[&entry.id].2.clone(),
+                    self.ids.next(self.now),
+                ),
+                _ => assert_eq!(entity.replay(&entry, false, self.now), Ok(true)),
+            }
+            self.commit(&mut entity);
+        }
+        self.wait();
     }
 
     pub fn stored(&self, state: State) -> Vec<Entry> {
@@ -326,8 +359,7 @@ impl World {
 
     fn work(&mut self, key: &Key, mut arrival: Option<Entry>) {
         let mut entity = self.tables.entity(key);
-        let was_present = entity.ledger().standing.is_present();
-        let (mut woken, unacked) = (false, arrival.clone());
+        let unacked = arrival.clone();
         loop {
             let mut cx = Context {
                 now: self.now,
@@ -353,7 +385,9 @@ impl World {
                     self.commit(&mut entity);
                     self.send(&mut entity, op);
                     self.commit(&mut entity);
-                    woken |= entity.ledger().standing.is_present() && !was_present;
+                    if entity.ledger().standing.is_present() {
+                        self.wake(key);
+                    }
                     entity = self.tables.entity(key);
                 }
                 Next::Nothing | Next::Resting => break,
@@ -368,9 +402,6 @@ impl World {
             }
         }
         self.commit(&mut entity);
-        if woken || entity.ledger().standing.is_present() {
-            self.wake(key);
-        }
     }
 
     fn wake(&mut self, parent: &Key) {

@@ -237,3 +237,31 @@ async fn more_orphans_than_any_prefetch_do_not_block_their_parent() {
     assert_eq!(requests.len(), 5001);
     assert_in_order(&requests);
 }
+
+#[tokio::test]
+async fn a_replay_reads_orphans_again_and_tries_retries_at_once() {
+    let scene = Scene::new().await;
+    scene.service.answer_next([Reply::status(500)]);
+    let kinds = "--kind product --kind sku --retry-delay 1h";
+    let mut relay = scene.relay(&format!("{kinds} --parent sku=product:/id"));
+    scene
+        .queue
+        .publish_all([product(10, 1, 1), sku(100, 10, 1)])
+        .await;
+    scene.wait_for_list("orphans", 1).await;
+    scene.wait_for_list("retries", 1).await;
+    relay.stop().await;
+
+    let relay = scene.relay(&format!("{kinds} --parent sku=product:/product_id"));
+    scene.command("replay orphans --all").await.success();
+    scene
+        .command("replay retries --kind product")
+        .await
+        .success();
+    scene.service.wait_for_accepted(2).await;
+    scene.drain([relay]).await;
+    assert_eq!(
+        scene.service.labels(),
+        ["product 10", "product 10", "sku 100"]
+    );
+}
