@@ -24,7 +24,23 @@ pub async fn secure(
     };
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     let connector = TlsConnector::from(config.clone());
-    Ok(Box::new(connector.connect(name, socket).await?))
+    Ok(Box::new(
+        connector
+            .connect(name, socket)
+            .await
+            .map_err(doubt_scheme)?,
+    ))
+}
+
+/// A plain server answers a handshake in its own protocol, or hangs up.
+fn doubt_scheme(error: io::Error) -> io::Error {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    let garbled = matches!(cause, Some(rustls::Error::InvalidMessage(_)));
+    if !garbled && error.kind() != io::ErrorKind::UnexpectedEof {
+        return error;
+    }
+    let advice = "the port may not speak TLS, so check the URL's scheme";
+    io::Error::new(error.kind(), format!("{error}; {advice}"))
 }
 
 /// Paths of PEM files.
@@ -100,6 +116,31 @@ fn read(path: &str) -> Result<String, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_plain_server_is_named_as_such() {
+        let (ours, mut theirs) = tokio::io::duplex(4096);
+        let answer = b"HTTP/1.1 400 Bad Request\r\n\r\n";
+        tokio::io::AsyncWriteExt::write_all(&mut theirs, answer)
+            .await
+            .unwrap();
+        let ca = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(
+            &ca,
+            rcgen::generate_simple_self_signed([]).unwrap().cert.pem(),
+        )
+        .unwrap();
+        let config = client_config(Files {
+            ca: ca.path().to_str(),
+            ..Files::default()
+        })
+        .unwrap();
+        let error = secure(ours, "localhost", Some(&config))
+            .await
+            .err()
+            .unwrap();
+        assert!(error.to_string().contains("may not speak TLS"), "{error}");
+    }
 
     #[test]
     fn files_are_checked_and_the_faulty_one_is_named() {

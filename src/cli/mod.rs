@@ -162,3 +162,26 @@ fn variable(command: &str, flag: &str) -> String {
     };
     name.to_uppercase().replace('-', "_")
 }
+
+/// The `KINRELAY_*` variables that no flag of any command reads.
+fn unknown_variables() -> Vec<String> {
+    let grammar = Cli::command();
+    let known = grammar.get_subcommands().flat_map(|command| {
+        let flags = command.get_arguments().filter_map(clap::Arg::get_long);
+        flags.map(|flag| variable(command.get_name(), flag))
+    });
+    let known: Vec<String> = known.collect();
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let ours = names.filter(|name| name.starts_with("KINRELAY_"));
+    ours.filter(|name| !known.contains(name) && !is_service_link(name))
+        .collect()
+}
+
+/// Kubernetes sets these for each Service whose name starts with `kinrelay`.
+fn is_service_link(name: &str) -> bool {
+    let numbered = |(_, rest): (_, &str)| rest.starts_with(|c: char| c.is_ascii_digit());
+    name.ends_with("_SERVICE_HOST")
+        || name.ends_with("_PORT")
+        || name.contains("_SERVICE_PORT_")
+        || name.rsplit_once("_PORT_").is_some_and(numbered)
+}

@@ -53,6 +53,9 @@ impl Run {
         logs.start();
         let store = &parts.store;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), store = %store.location, name = store.name, "starting");
+        for variable in super::unknown_variables() {
+            tracing::warn!(?variable, "no flag has this variable, so it is ignored");
+        }
         let probes = probes.map(|port| serve_probes(port, observer.clone(), store.clone()));
         let console =
             console.map(|port| serve_console(port, observer.clone(), store.clone(), &kinds));

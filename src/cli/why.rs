@@ -33,6 +33,7 @@ impl Why {
         let settings = self.store.clone().check(&mut mistakes);
         let (key, settings) = mistakes.or(key.zip(settings))?;
         let mut store = operate::open(settings).await?;
+        operate::doubt_kind(&mut store, key.kind()).await?;
         let why = report::why(&mut store, &key).await?;
         store.close().await;
         if self.output.json {
@@ -61,7 +62,10 @@ fn print_chain(why: &report::Why) -> anyhow::Result<()> {
             line(format!("  The next try is in {}.", due.distance(now())))?
         }
         (Cause::Missing, _) => {
-            line("  Its message may still be in the queue, or name another kind or id.")?
+            line("  Its message may still be in the queue, or name another kind or id.")?;
+            if why.chain.len() > 1 {
+                line("  A lookup of it that fails shows only in the relay's log and metrics.")?;
+            }
         }
         (Cause::Present, _) if why.chain.len() > 1 => {
             line("  Nothing blocks its orphans now, and a running relay sends them.")?;

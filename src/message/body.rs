@@ -58,6 +58,9 @@ impl<'a> Body<'a> {
         let charset = declared_charset(&self.envelope.properties).unwrap_or(self.charset);
         match charset.decode(&self.envelope.body) {
             (text, _, false) => Ok(text),
+            _ if self.envelope.body.starts_with(&[0x1f, 0x8b]) => {
+                Err("the body is gzip, but its content encoding does not say so".into())
+            }
             (_, charset, true) => Err(format!(
                 "the body is not {} text (see --charset)",
                 charset.name()

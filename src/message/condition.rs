@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::found::Found;
 use super::selector::Source;
-use super::{Pattern, Selector};
+use super::{Pattern, Selector, status};
 
 /// `SEL==a,b`, `SEL!=a,b`, `SEL` or `!SEL`.
 #[derive(Debug, Clone, PartialEq)]
@@ -24,7 +24,16 @@ impl Condition {
 
     /// A condition on `status` or the body of an HTTP answer.
     pub fn parse_for_answer(text: &str) -> Result<Self, String> {
-        Self::parse_with(text, Selector::parse_for_answer)
+        let mut condition = Self::parse_with(text, Selector::parse_for_answer)?;
+        if condition.reads_status()
+            && let Some(values) = &mut condition.values
+        {
+            let spelled = values
+                .iter()
+                .map(|it| status::spell_out(&condition.selector.term, it));
+            *values = spelled.collect::<Result<Vec<_>, _>>()?.concat();
+        }
+        Ok(condition)
     }
 
     fn parse_with(

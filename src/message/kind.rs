@@ -9,7 +9,7 @@ use super::json::Json;
 use super::payload::Payload;
 use super::scope::{Scope, first};
 use super::selector::{Source, Term};
-use super::{Key, Kind, Op, OpFrom, Order, Selector, tuple};
+use super::{Key, Kind, Op, Order, Selector, tuple};
 use crate::rules::Version;
 
 const MAX_PARENTS: usize = 256;
@@ -31,63 +31,6 @@ impl Kind {
         };
         let id = id.map_err(|problem| cause("--id-from", &self.id_from, problem))?;
         Ok(Key::new(&self.name, &id))
-    }
-
-    pub(super) fn op(&self, scope: &Scope, kind_from: &Selector) -> Result<Op, String> {
-        if self.is_deleted(scope)? {
-            return Ok(Op::Delete);
-        }
-        let word = match &self.op_from {
-            OpFrom::Nowhere => None,
-            OpFrom::Key => self.word_after_kind(scope, kind_from),
-            OpFrom::Selector(selector) => {
-                // Missing a batch's op would send its deletes as updates.
-                let found = match scope.find(selector) {
-                    Ok(None) if scope.item.is_some() => scope.without_item().find(selector),
-                    found => found,
-                };
-                let found = found.map_err(|problem| cause("--op-from", selector, problem))?;
-                found.map(|found| found.text())
-            }
-        };
-        let word = word.as_deref().unwrap_or_default();
-        let among = |words: &[&str]| words.iter().any(|it| it.eq_ignore_ascii_case(word));
-        Ok(if among(&["create", "created", "insert", "c"]) {
-            Op::Create
-        } else if among(&["delete", "deleted", "d"]) {
-            Op::Delete
-        } else {
-            Op::Update
-        })
-    }
-
-    pub(super) fn is_deleted(&self, scope: &Scope) -> Result<bool, String> {
-        match scope.first_holding(&self.delete_when) {
-            Ok(condition) => Ok(condition.is_some()),
-            Err(problem) => Err(format!("--delete-when: {problem}")),
-        }
-    }
-
-    fn word_after_kind<'s>(
-        &self,
-        scope: &Scope<'s, '_>,
-        kind_from: &Selector,
-    ) -> Option<Cow<'s, str>> {
-        let key = str::from_utf8(&scope.body.envelope.routing_key).ok()?;
-        let mut words = key.split('.');
-        match &kind_from.term {
-            Term::Word(term, n) if **term == Term::Source(Source::Key) => {
-                let count = || key.split('.').count();
-                let n = usize::try_from(*n)
-                    .ok()
-                    .or_else(|| count().checked_add_signed(*n as isize));
-                words.nth(n?)?
-            }
-            _ => words.find(|&word| {
-                word == self.name || self.wires.iter().any(|wire| wire.as_str() == word)
-            })?,
-        };
-        words.next().map(Cow::from)
     }
 
     pub(super) fn version(

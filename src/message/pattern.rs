@@ -4,6 +4,10 @@
 pub struct Pattern(String);
 
 impl Pattern {
+    pub(super) fn new(text: String) -> Self {
+        Self(text)
+    }
+
     /// The values of `a,b`. A value in quotes may hold commas and outer spaces.
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         let mut patterns = Vec::new();

@@ -11,10 +11,8 @@ use super::payload::{Focus, Frame, Parts};
 use super::scope::Scope;
 use super::selector::Source;
 use super::unit::Unit;
-use super::unmatched::Warnings;
+use super::warnings::{MAX_WARNED_CHARS, Warnings};
 use super::{Change, Condition, Envelope, Kind, Message, Origin, Schema, Unmatched, unpack};
-
-const MAX_WARNED_CHARS: usize = 100;
 
 #[derive(Debug)]
 pub struct Reader {
@@ -91,6 +89,11 @@ impl Reader {
         changes
     }
 
+    /// What it has warned of in the log.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.so_far(&self.schema.kind_from)
+    }
+
     /// The declared kinds.
     pub fn kinds(&self) -> Vec<&str> {
         self.schema
@@ -118,13 +121,12 @@ impl<'r> Reading<'r> {
         let bodiless = frame.bodiless();
         let body = bodiless.body();
         let unit = self.unit(Scope::new(&body), frame);
-        let key = match self.kind(&unit.scope) {
-            Match::Kind(kind) => kind.key(&unit.scope).ok(),
-            _ => None,
+        let Match::Kind(kind) = self.kind(&unit.scope) else {
+            return unit.aside(Origin::Unreadable(cause));
         };
-        match key {
-            Some(key) => unit.spoiled(key, cause),
-            None => unit.aside(Origin::Unreadable(cause)),
+        match kind.key(&unit.scope) {
+            Ok(key) => unit.spoiled(key, cause),
+            Err(_) => unit.nameless(kind, &cause),
         }
     }
 
@@ -151,7 +153,10 @@ impl<'r> Reading<'r> {
                 batch,
             ) {
                 (Some(condition), _) => unit.ignored(condition),
-                (None, Err(origin)) => unit.aside(origin),
+                (None, Err(origin)) => match (origin, matched) {
+                    (Origin::Unreadable(cause), Match::Kind(kind)) => unit.nameless(kind, &cause),
+                    (origin, _) => unit.aside(origin),
+                },
                 (None, Ok(_)) => self.change(unit, matched),
             },
         );
@@ -165,6 +170,7 @@ impl<'r> Reading<'r> {
         Unit {
             schema: self.schema,
             budget: self.budget,
+            warnings: self.warnings,
             scope,
             parts: Parts::new(frame, Focus::Whole { record }),
             dedupe_key: DedupeKey::read(&scope, self.schema.dedupe_key.as_ref()),
@@ -271,6 +277,7 @@ impl<'r> Reading<'r> {
             let unit = Unit {
                 schema,
                 budget: self.budget,
+                warnings: self.warnings,
                 scope,
                 parts: Parts::new(
                     batch.frame.clone(),
@@ -308,7 +315,7 @@ impl<'r> Reading<'r> {
             Match::Nothing(_) if self.schema.kinds.is_empty() => return unit.event(),
             Match::Nothing(value) => value,
         };
-        self.warnings.note(value, kind_from, *unmatched);
+        self.warnings.note_unmatched(value, kind_from, *unmatched);
         let cause = || cause("--kind-from", kind_from, "no --kind matches");
         match unmatched {
             Unmatched::Send => unit.event(),

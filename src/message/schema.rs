@@ -32,6 +32,7 @@ pub struct Kind {
     /// Without one, each version says.
     pub order: Option<Order>,
     pub op_from: OpFrom,
+    pub create_when: Vec<Condition>,
     pub delete_when: Vec<Condition>,
     /// Each with the parent's kind.
     pub parents: Vec<(String, Selector)>,

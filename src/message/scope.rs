@@ -160,7 +160,14 @@ impl<'s, 'a> Scope<'s, 'a> {
         let Some([start, rest]) = self.path(source, root) else {
             return Ok(None);
         };
-        root.at(start)?.map_or(Ok(None), |start| start.at(rest))
+        match root.at(start)? {
+            Some(start) => start.at(rest),
+            // Finding nothing would let a child go before its parent.
+            None if start == "/data" && root.at("/data_base64")?.is_some() => {
+                Err("the event has data_base64, which is not decoded; send JSON as data")
+            }
+            None => Ok(None),
+        }
     }
 
     /// The pointer from the body's `root` to what `source` names, in two pieces.

@@ -8,6 +8,7 @@ use super::kind::{self, cause};
 use super::payload::{Focus, Frame, Parts, Payload};
 use super::scope::Scope;
 use super::selector::Source;
+use super::warnings::Warnings;
 use super::{
     Change, Condition, Digest, Facts, Key, Kind, Message, Op, Order, Origin, Schema, Selector,
 };
@@ -15,6 +16,7 @@ use super::{
 pub(super) struct Unit<'s, 'a> {
     pub schema: &'s Schema,
     pub budget: &'s Budget,
+    pub warnings: &'s Warnings,
     pub scope: Scope<'s, 'a>,
     pub parts: Parts,
     pub dedupe_key: Result<Option<DedupeKey<'s>>, String>,
@@ -41,7 +43,7 @@ impl Unit<'_, '_> {
     pub fn entity(mut self, kind: &Kind) -> Change {
         let key = match kind.key(&self.scope) {
             Ok(key) => key,
-            Err(cause) => return self.aside(Origin::Unreadable(cause)),
+            Err(cause) => return self.nameless(kind, &cause),
         };
         let mut facts = Facts::plain(Op::Update, Digest([0; 16]), self.origin(kind.together));
         if let Err(cause) = self.read(kind, &key, &mut facts) {
@@ -52,7 +54,7 @@ impl Unit<'_, '_> {
     }
 
     fn read(&mut self, kind: &Kind, key: &Key, facts: &mut Facts) -> Result<(), String> {
-        facts.op = kind.op(&self.scope, &self.schema.kind_from)?;
+        facts.op = kind.op(&self.scope, self.schema, self.warnings)?;
         if let Some((version, order)) = kind.version(&self.scope, facts.op)? {
             let holds = |condition| self.scope.holds(condition) == Ok(true);
             let may_be_read_out = facts.op != Op::Delete && order != Order::Strict;
@@ -72,6 +74,11 @@ impl Unit<'_, '_> {
     pub fn spoiled(self, key: Key, cause: String) -> Change {
         let facts = Facts::plain(Op::Update, Digest([0; 16]), Origin::Unreadable(cause));
         self.finish(key, facts)
+    }
+
+    /// An unreadable change without an id. It has no entity, so only its cause can name its kind.
+    pub fn nameless(self, kind: &Kind, cause: &str) -> Change {
+        self.aside(Origin::Unreadable(format!("{cause} (kind {})", kind.name)))
     }
 
     fn finish(self, key: Key, mut facts: Facts) -> Change {

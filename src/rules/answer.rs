@@ -196,6 +196,30 @@ mod tests {
     }
 
     #[test]
+    fn a_status_may_be_a_class_or_a_range() {
+        let criteria = criteria(
+            &["status==2xx,40X", "status,/code=='41x,twice'"],
+            &["status==500-504"],
+            &[],
+        );
+        let judge = |status| name(criteria.judge(&response(status, r#"{"code":"twice"}"#), false));
+        assert_eq!([200, 299, 409, 418].map(judge), ["accepted"; 4]);
+        assert_eq!([500, 504].map(judge), ["dead"; 2]);
+        assert_eq!([300, 499, 505].map(judge), ["failed"; 3]);
+    }
+
+    #[test]
+    fn a_status_that_no_answer_has_is_refused() {
+        for value in [
+            "ok", "20", "2000", "2x", "0xx", "599-500", "200-", "a*", "200,", "200 OK",
+        ] {
+            let problem = Condition::parse_for_answer(&format!("status=={value}")).unwrap_err();
+            assert!(problem.contains("matches no status"), "{value}");
+        }
+        assert!(Condition::parse_for_answer("status,/code==400,twice").is_err());
+    }
+
+    #[test]
     fn a_tuple_tests_the_status_and_the_body_together() {
         let criteria = criteria(&["status==2*", "status,/code=='400,duplicate'"], &[], &[]);
         let judge = |status, body| name(criteria.judge(&response(status, body), false));

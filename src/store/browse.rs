@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::connection::Cells;
-use super::layout::{self, Shelf};
+use super::layout::{self, Scope, Shelf};
 use super::read::LIST;
 use super::sql::Sql;
 use super::{Result, Settings, Store, StoreError};
@@ -118,6 +118,27 @@ impl Store {
             .between("place", &all)
             .limit(1);
         Ok(self.connection.number(sql.take()).await? == 0)
+    }
+
+    /// Whether an entity of `kind` is in the ledger, is awaited, or has a held entry.
+    pub async fn has_kind(&mut self, kind: &str) -> Result<bool> {
+        let (key, mut sql) = (Key::new(kind, ""), Sql::queries(self.dialect()));
+        let entities = Scope::starting_with(self.scope.entity(&key));
+        let places = Scope::starting_with(self.scope.place(&key, true));
+        sql.push("SELECT 1 FROM kinrelay_ledger WHERE ")
+            .between("entity", &entities)
+            .limit(1);
+        for (index, range) in [("awaits", &entities), ("place", &places)] {
+            sql.push("SELECT 1")
+                .messages_by(index)
+                .between(index, range)
+                .limit(1);
+        }
+        Ok(!self
+            .connection
+            .rows(sql.take(), |_| Ok(()))
+            .await?
+            .is_empty())
     }
 
     /// Entries in `state`, by [`Hold::at`]. Among the skipped, conflicts come first.

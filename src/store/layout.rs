@@ -102,8 +102,13 @@ impl Scope {
         self.turn_at(first, 0)..[&self.0[..], &[last as u8, END]].concat()
     }
 
+    /// Every value of a column that starts with `start`.
+    pub fn starting_with(start: Vec<u8>) -> Range<Vec<u8>> {
+        start.clone()..[&start[..], &[END]].concat()
+    }
+
     pub fn all_entities(self) -> Range<Vec<u8>> {
-        self.0.to_vec()..[&self.0[..], &[END]].concat()
+        Self::starting_with(self.0.to_vec())
     }
 }
 

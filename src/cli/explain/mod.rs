@@ -77,6 +77,9 @@ impl Explain {
             false if lines.is_empty() => terminal::line("no change: the batch is empty")?,
             false => terminal::write(&Vec::from_iter(lines.iter().map(Line::text)).join("\n"))?,
         }
+        for warning in reader.warnings() {
+            terminal::note(format!("warning: {warning}"));
+        }
         let dead = lines.iter().filter(|line| line.is_dead()).count();
         ensure!(dead == 0, "{dead} of {} changes would be dead", lines.len());
         Ok(())

@@ -53,7 +53,10 @@ impl AmqpFlags {
             texts.push(LOCAL_BROKER);
         }
         let parse = |text| -> Result<Vec<Address>, String> {
-            urls::servers(text)?.iter().map(|url| url.parse()).collect()
+            urls::servers(text, "amqp")?
+                .iter()
+                .map(|url| url.parse())
+                .collect()
         };
         let lists = texts.into_iter().map(parse);
         let lists: Vec<_> = lists.map(|list| mistakes.check("--amqp", list)).collect();

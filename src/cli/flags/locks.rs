@@ -53,7 +53,7 @@ impl LockFlags {
             }
             return lease.map(|lease| Locking { lease, redis: None });
         };
-        let deployment = urls::servers(urls).and_then(|urls| Deployment::parse(&urls));
+        let deployment = urls::servers(urls, "redis").and_then(|urls| Deployment::parse(&urls));
         let mut deployment = mistakes.check("--redis", deployment);
         if let Some(path) = &self.redis_ca {
             let pem = mistakes.check("--redis-ca", tls::authorities_pem(path))?;

@@ -253,7 +253,7 @@ fn content_type(text: &str) -> Result<HeaderValue, String> {
 }
 
 pub(super) fn url(text: &str, names: Names) -> Result<(Endpoint, Path), String> {
-    let [url] = &urls::servers(text)?[..] else {
+    let [url] = &urls::servers(text, "http")?[..] else {
         return Err("give one URL, with one host".to_owned());
     };
     let (endpoint, path) = Endpoint::split(url)?;

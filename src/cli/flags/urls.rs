@@ -4,7 +4,8 @@ use super::values;
 
 /// One URL for each server in `text`, or in the file that `@path` names. URLs are set apart by
 /// commas or lines, and each may list several hosts: `amqp://user:password@a,b:5673/vhost`.
-pub fn servers(text: &str) -> Result<Vec<String>, String> {
+/// `usual` is the scheme that is suggested for a URL without one.
+pub fn servers(text: &str, usual: &str) -> Result<Vec<String>, String> {
     let text = values::secret(text)?;
     let mut urls: Vec<String> = Vec::new();
     for line in text.lines().map(|line| line.trim().trim_end_matches(',')) {
@@ -21,7 +22,7 @@ pub fn servers(text: &str) -> Result<Vec<String>, String> {
     if urls.is_empty() {
         return Err("the URL is empty".to_owned());
     }
-    let each = urls.iter().map(|url| for_each_host(url.trim()));
+    let each = urls.iter().map(|url| for_each_host(url.trim(), usual));
     Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
@@ -31,9 +32,11 @@ fn has_scheme(text: &str) -> bool {
     })
 }
 
-fn for_each_host(url: &str) -> Result<Vec<String>, String> {
+fn for_each_host(url: &str, usual: &str) -> Result<Vec<String>, String> {
     let Some((scheme, rest)) = url.split_once("://").filter(|_| has_scheme(url)) else {
-        return Err("the URL has no scheme; write it like SCHEME://host:port".to_owned());
+        return Err(format!(
+            "the URL has no scheme; write it like {usual}://host:port"
+        ));
     };
     let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     // The start of such a password would be taken for a host, and logged as one.
@@ -60,7 +63,7 @@ mod tests {
             "amqp://u:p,@w@a:1, b/v",
         ] {
             let expected = ["amqp://u:p,@w@a:1/v", "amqp://u:p,@w@b/v"];
-            assert_eq!(servers(text).unwrap(), expected, "{text:?}");
+            assert_eq!(servers(text, "amqp").unwrap(), expected, "{text:?}");
         }
     }
 
@@ -71,7 +74,7 @@ mod tests {
             "u:hunter2@a",
             "amqp://u:#hunter2@a",
         ] {
-            assert!(!servers(text).unwrap_err().contains("hunter2"));
+            assert!(!servers(text, "amqp").unwrap_err().contains("hunter2"));
         }
     }
 }

@@ -112,6 +112,7 @@ impl Import {
                 "warning: {doubt}, unless its relay has yet to start"
             ));
         }
+        operate::doubt_kind(&mut store, kind).await?;
         let mut tally = Tally::default();
         let work = record(&mut store, kind, source, &mut tally).await;
         progress.finish_and_clear();

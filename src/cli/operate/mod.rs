@@ -86,6 +86,17 @@ pub async fn doubt_name(store: &mut Store) -> anyhow::Result<Option<String>> {
     }))
 }
 
+/// Warns if the store is in use, and knows nothing of `kind`.
+pub async fn doubt_kind(store: &mut Store, kind: &str) -> anyhow::Result<()> {
+    if !store.has_kind(kind).await? && !store.is_blank().await? {
+        terminal::note(format!(
+            "warning: the store has nothing of the kind {kind:?} so far, and nothing waits for one; \
+             check that it is the NAME of a --kind of the relay"
+        ));
+    }
+    Ok(())
+}
+
 /// Cuts `entries` into runs whose messages fit in memory.
 pub fn portions<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Range<usize>> {
     let (mut portions, mut bytes) = (Vec::<Range<usize>>::new(), 0);

@@ -8,7 +8,7 @@ fn each_item_is_a_change_and_a_bad_one_spoils_only_itself() {
     let body =
         r#"{"at":5,"op":"c","items":[{"id":1},{"key":2},{"id":3,"op":"d"},{"id":4,"draft":true}]}"#;
     let changes = reader(&flags).read(message("sku", body).with_id("m"));
-    let expected = "create sku:1 v5; dead: --id-from /id: no id is there; delete sku:3 v5; skip: --ignore-when /draft==true";
+    let expected = "create sku:1 v5; dead: --id-from /id: no id is there (kind sku); delete sku:3 v5; skip: --ignore-when /draft==true";
     assert_eq!(summaries(&changes), expected);
     assert_eq!(changes[0].message.payload(), r#"{"id":1}"#);
 
@@ -33,12 +33,12 @@ fn the_array_may_be_anywhere_or_missing() {
         (
             ITEMS,
             r#"{"id":1}"#,
-            "dead: --items /items: no array is there",
+            "dead: --items /items: no array is there (kind sku)",
         ),
         (
             ITEMS,
             r#"{"items":{"id":1}}"#,
-            "dead: --items /items: it is not an array",
+            "dead: --items /items: it is not an array (kind sku)",
         ),
         (ITEMS, r#"{"items":"[{\"id\":1}]"}"#, "update sku:1"),
         (

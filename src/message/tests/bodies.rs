@@ -124,7 +124,7 @@ fn text_is_decoded_by_its_charset_and_forwarded_as_it_came() {
         assert_eq!(select(&message, "/id").unwrap(), "錦");
     }
     let undeclared = only("--kind sku", message("sku", gbk));
-    assert!(summary(&undeclared).ends_with("the body is not UTF-8 text (see --charset)"));
+    assert!(summary(&undeclared).contains("the body is not UTF-8 text (see --charset)"));
     assert_eq!(
         summaries(&reader("--kind sku --charset gbk").reread(&undeclared.message)),
         "update sku:錦"
@@ -166,7 +166,9 @@ fn deep_nesting_is_refused() {
     };
     assert_eq!(read("--kind a", "a", &nested(128)), "update a:1");
     for depth in [129, 1_000_000] {
-        assert!(read("--kind a", "a", &nested(depth)).ends_with("nested more than 128 deep"));
+        assert!(
+            read("--kind a", "a", &nested(depth)).ends_with("nested more than 128 deep (kind a)")
+        );
     }
     let brackets = format!(r#"{{"id":1,"x":"\"{}"}}"#, "[".repeat(500));
     assert_eq!(read("--kind a", "a", &brackets), "update a:1");
@@ -214,7 +216,7 @@ fn a_spring_batch_is_whole_messages() {
     let cut = reader.read(batch(body[..body.len() - 1].to_vec()));
     assert_eq!(
         summaries(&cut),
-        "dead: the length-prefixed batch is cut short"
+        "dead: the length-prefixed batch is cut short (kind sku)"
     );
 
     let equal_events = super::reader("").read(batch([framed("a"), framed("a")].concat()));

@@ -22,16 +22,20 @@ fn a_change_has_an_id_a_version_an_op_and_parents() {
         ),
         ("sku.deleted", r#"{"id":7,"p":{}}"#, "delete sku:7"),
         ("order.created", "not JSON", "event"),
-        ("sku.u", r#"{"v":1}"#, "dead: --id-from /id: no id is there"),
+        (
+            "sku.u",
+            r#"{"v":1}"#,
+            "dead: --id-from /id: no id is there (kind sku)",
+        ),
         (
             "sku.u",
             r#"{"id":"","v":1}"#,
-            "dead: --id-from /id: the id is empty",
+            "dead: --id-from /id: the id is empty (kind sku)",
         ),
         (
             "sku.u",
             r#"{"id":[1],"v":1}"#,
-            "dead: --id-from /id: the id is neither text nor a number",
+            "dead: --id-from /id: the id is neither text nor a number (kind sku)",
         ),
         (
             "sku.u",
@@ -46,7 +50,7 @@ fn a_change_has_an_id_a_version_an_op_and_parents() {
         (
             "sku.u",
             r#"{"id":7,"v":1} x"#,
-            "dead: --id-from /id: the body is not JSON (trailing characters at line 1 column 16)",
+            "dead: --id-from /id: the body is not JSON (trailing characters at line 1 column 16) (kind sku)",
         ),
     ] {
         assert_eq!(read(SHOP, key, body), expected);
@@ -60,9 +64,9 @@ fn ids_and_versions_have_limits() {
         read(SHOP, "sku", &format!(r#"{{"id":{id},"v":{v},"p":{p}}}"#))
     };
     assert!(body(2048, 256, 2048).starts_with("update"));
-    assert!(body(2049, 1, 1).ends_with("the id is longer than 2048 bytes"));
+    assert!(body(2049, 1, 1).contains("the id is longer than 2048 bytes"));
     assert!(body(1, 257, 1).ends_with("the version is longer than 256 bytes"));
-    assert!(body(1, 1, 2049).ends_with("the id is longer than 2048 bytes"));
+    assert!(body(1, 1, 2049).contains("the id is longer than 2048 bytes"));
     let parents = format!(r#"{{"id":1,"v":1,"p":{:?}}}"#, Vec::from_iter(0..257));
     assert!(read(SHOP, "sku", &parents).ends_with("more than 256 parents"));
 }
@@ -170,7 +174,7 @@ fn what_is_left_out_can_be_read_again() {
         ),
         (
             "--kind sku --max-body 5",
-            "dead: the body is longer than --max-body (5 bytes)",
+            "dead: the body is longer than --max-body (5 bytes) (kind sku)",
         ),
         (
             "--kind sku --id-from /key --payload /test --parent sku=sku:item",
@@ -313,4 +317,41 @@ fn digests_and_the_stored_form_are_fixed() {
     let message = Message::decode(&const_hex::decode(form).unwrap()).unwrap();
     assert_eq!(message.standalone().body, body);
     assert_eq!(summaries(&message.child_lists()[0].rows), "update l:2");
+}
+
+#[test]
+fn an_update_that_looks_like_another_op_is_warned_of_once_with_a_flag_that_mends_it() {
+    for (flags, key, name, op) in [
+        ("--kind sku", "sku.removed", "", "delete"),
+        ("--kind sku --op-from /type", "sku", "SkuDeleted", "delete"),
+        ("--kind sku --op-from /type", "sku", "SkuCreated", "create"),
+        (
+            "--kind sku=Sku* --kind-from /type",
+            "",
+            "SkuRemoved",
+            "delete",
+        ),
+    ] {
+        let body = format!(r#"{{"id":1,"type":"{name}"}}"#);
+        let reader = reader(flags);
+        for _ in 0..2 {
+            assert_eq!(summaries(&reader.read(message(key, &body))), "update sku:1");
+        }
+        reader.read(message("sku.changed", r#"{"id":1,"type":"SkuChanged"}"#));
+        let [warning] = reader.warnings().try_into().unwrap();
+        let mend = warning.split_once("add ").unwrap().1.replace('"', "");
+        assert_eq!(
+            read(&format!("{flags} {mend}"), key, &body),
+            format!("{op} sku:1")
+        );
+    }
+}
+
+#[test]
+fn gzip_without_a_label_is_named() {
+    let found = summary(&only("--kind sku", message("sku", b"\x1f\x8b\x08\0")));
+    assert!(
+        found.contains("gzip") && found.ends_with("(kind sku)"),
+        "{found}"
+    );
 }

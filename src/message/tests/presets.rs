@@ -152,7 +152,10 @@ fn a_column_may_be_named_by_its_whole_path() {
         read(&format!("{flags} --id-from /key"), "", body),
         "create sku:1 v1 <sku:2"
     );
-    assert_eq!(read(flags, "", body), "dead: --id-from /id: no id is there");
+    assert_eq!(
+        read(flags, "", body),
+        "dead: --id-from /id: no id is there (kind sku)"
+    );
 }
 
 #[test]
@@ -189,7 +192,7 @@ fn a_cloudevents_own_id_is_never_the_entitys() {
     let body = r#"{"specversion":"1.0","id":"e","source":"/s","type":"sku.deleted"}"#;
     assert_eq!(
         read(&preset("cloudevents"), "", body),
-        "dead: --id-from ce:subject|/id: no id is there"
+        "dead: --id-from ce:subject|/id: no id is there (kind sku)"
     );
 }
 
@@ -203,4 +206,50 @@ fn masstransit_is_read_with_and_without_its_envelope() {
         "urn:message:Shop:SkuDeleted;urn:message:Shop:IEvent",
     );
     assert_eq!(summary(&only(flags, raw)), "delete sku:1");
+}
+
+#[test]
+fn masstransit_types_tell_the_op() {
+    for (name, op) in [
+        ("SkuDeletedEvent", "delete"),
+        ("ISkuDeletedIntegrationEvent", "delete"),
+        ("SkuCreated", "create"),
+        ("SkuCreatedEvent", "create"),
+        ("SkuDeletedFlagCleared", "update"),
+    ] {
+        let body = format!(r#"{{"messageType":["urn:message:Shop:{name}"],"message":{{"id":1}}}}"#);
+        let found = read("--preset masstransit --kind sku=*Sku*", "", &body);
+        assert_eq!(found, format!("{op} sku:1"));
+    }
+}
+
+#[test]
+fn a_flattened_row_is_no_control_message_whatever_its_columns() {
+    for columns in [
+        r#""source":"web","ddl":"x""#,
+        r#""source":{"a":1},"ddl":"x","op":"t""#,
+        r#""ts_ms":1"#,
+        r#""status":1,"event_count":1,"data_collections":1"#,
+    ] {
+        for mark in [r#""__op":"u""#, r#""__table":"sku""#] {
+            let body = format!(r#"{{{columns},"key":1,{mark}}}"#);
+            let flags = "--preset debezium --kind sku --id-from /key";
+            assert_eq!(read(flags, "sku", &body), "update sku:1", "{body}");
+        }
+    }
+}
+
+#[test]
+fn data_in_base64_is_named_where_a_field_of_it_is_needed() {
+    let body =
+        r#"{"id":"e","source":"/s","type":"sku.updated","subject":"1","data_base64":"e30="}"#;
+    let found = read(&preset("cloudevents"), "", body);
+    assert!(
+        found.starts_with("dead sku:1") && found.contains("data_base64"),
+        "{found}"
+    );
+    assert_eq!(
+        read("--preset cloudevents --kind sku", "", body),
+        "update sku:1"
+    );
 }

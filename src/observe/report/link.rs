@@ -105,9 +105,13 @@ fn standing(standing: Standing) -> &'static str {
 }
 
 fn held(entry: &Entry, row: &Row) -> String {
-    let failure = row
-        .status
-        .map_or("a failure".to_owned(), |status| format!("a {status}"));
+    let failure = match (row.status, entry.hold.reason) {
+        (None, _) => "a failure".to_owned(),
+        (Some(status @ 200..300), Reason::Rejected) => format!("a {status} that meets --dead-when"),
+        (Some(status @ 200..300), Reason::Unwell) => format!("a {status} that meets --pause-when"),
+        (Some(status @ 200..300), _) => format!("a {status} that meets no --ok-when"),
+        (Some(status), _) => format!("a {status}"),
+    };
     match entry.hold.reason {
         Reason::MissingParent | Reason::Gap => row.explanation(),
         Reason::Failed | Reason::Unwell => format!("is being retried after {failure}"),

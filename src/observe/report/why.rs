@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Cause, Link, Moment, Name, Row};
 use crate::message::Key;
-use crate::rules::{Entity, Reason, State};
+use crate::rules::{Entity, Reason, Standing, State};
 use crate::store::{Query, Result, Store, Stored};
 
 /// Of the held rows, and of the history.
@@ -68,7 +68,7 @@ pub async fn why(store: &mut Store, key: &Key) -> Result<Why> {
         chain.push(link);
     }
     let root = root.as_ref().unwrap_or(&subject);
-    let mut mends = mends(root, cause, chain.len() > 1);
+    let mut mends = mends(root, cause, chain.iter().rev().nth(1));
     mends.extend(undo_skip(root, &history(store, root.key()).await?, cause));
 
     others.retain(|other| seen.insert(other.clone()));
@@ -124,29 +124,48 @@ fn mend(purpose: &'static str, parts: &[&[&str]]) -> Mend {
     Mend { purpose, arguments }
 }
 
-fn mends(root: &Entity, cause: Cause, is_parent: bool) -> Vec<Mend> {
-    let key = root.key();
+/// `child` is the link that waits for `root`.
+fn mends(root: &Entity, cause: Cause, child: Option<&Link>) -> Vec<Mend> {
+    let (key, ledger) = (root.key(), root.ledger());
+    let import = mend(
+        "If the service has it already",
+        &[&["import", key.kind(), "--id", key.id()]],
+    );
     let its_rows = ["--kind", key.kind(), "--id", key.id()];
     let its_orphans = ["--waits-for", key.as_str()];
     let release = mend(
         "To send its orphans without it",
         &[&["release"], &its_orphans],
     );
-    match cause {
-        Cause::Dead => {
-            let mut dead = root.held().filter(|entry| entry.hold.state == State::Dead);
-            let passed = dead.all(|entry| root.would_overwrite(entry));
+    match (cause, child) {
+        (Cause::Dead, _) => {
+            let dead = || root.held().filter(|entry| entry.hold.state == State::Dead);
+            let mut versions = dead()
+                .filter_map(|entry| entry.facts.version.as_ref().zip(ledger.version.as_ref()));
+            let forget = versions
+                .any(|(own, known)| own.compare(known).is_none())
+                .then(|| {
+                    mend(
+                        "If its versions are of a new sort, before the replay",
+                        &[&["forget", key.kind(), key.id()]],
+                    )
+                });
+            let passed = dead().all(|entry| root.would_overwrite(entry));
             let force: &[&str] = if passed { &["--force"] } else { &[] };
-            vec![mend(
+            let replay = mend(
                 "Once the cause is mended",
                 &[&["replay", "dead"], &its_rows, force],
-            )]
+            );
+            forget.into_iter().chain([replay]).collect()
         }
-        Cause::Missing if is_parent => {
-            let import = ["import", key.kind(), "--id", key.id()];
-            vec![mend("If the service has it already", &[&import]), release]
+        (Cause::Missing, Some(Link { name, .. })) => {
+            let reread = mend(
+                "If the parent was misread, once the relay's flags are mended",
+                &[&["replay", "orphans", "--kind", &name.kind, "--id", &name.id]],
+            );
+            vec![import, release, reread]
         }
-        Cause::Deleted if is_parent => {
+        (Cause::Deleted, Some(_)) => {
             vec![
                 mend(
                     "To drop its orphans",
@@ -155,11 +174,15 @@ fn mends(root: &Entity, cause: Cause, is_parent: bool) -> Vec<Mend> {
                 release,
             ]
         }
-        Cause::Gap => vec![mend(
-            "To go on without what is missing",
-            &[&["release"], &its_rows],
-        )],
-        Cause::Cycle => {
+        (Cause::Gap, _) => {
+            let release = mend(
+                "To go on without what is missing",
+                &[&["release"], &its_rows],
+            );
+            let import = (ledger.standing == Standing::Unknown).then_some(import);
+            import.into_iter().chain([release]).collect()
+        }
+        (Cause::Cycle, _) => {
             vec![mend(
                 "To break the cycle, by sending one before its parent",
                 &[&["release"], &its_rows],

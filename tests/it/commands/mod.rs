@@ -1,6 +1,7 @@
 //! The operator's commands, beside a running relay.
 
 mod guards;
+mod hints;
 mod import;
 mod looking;
 mod mending;

@@ -73,6 +73,7 @@ impl ReadingFlags {
             ("--snapshot-when", &self.snapshot_when),
             ("--op-from", &self.op_from),
             ("--delete-when", &self.delete_when),
+            ("--create-when", &self.create_when),
         ];
         for (flag, texts) in needs_kind {
             if texts.iter().any(|text| split_kind(text).0.is_none()) {

@@ -51,6 +51,10 @@ pub struct ReadingFlags {
     #[arg(long, value_name = "[KIND=]COND")]
     delete_when: Vec<String>,
 
+    /// Also a create, unless it is a delete; repeats
+    #[arg(long, value_name = "[KIND=]COND")]
+    create_when: Vec<String>,
+
     /// Skips a message or an item; repeats
     #[arg(long, value_name = "COND")]
     ignore_when: Vec<String>,
@@ -196,6 +200,9 @@ impl ReadingFlags {
         let deletes = flags.many("--delete-when", &self.delete_when, |it| {
             or_none(it, Condition::parse)
         });
+        let creates = flags.many("--create-when", &self.create_when, |it| {
+            or_none(it, Condition::parse)
+        });
         let root_values = flags.many("--root-value", &self.root_value, |it| Ok(it.to_owned()));
         let parents = flags.relations(
             "--parent",
@@ -213,10 +220,13 @@ impl ReadingFlags {
         let default_id = Selector::parse("/id").ok()?;
         let kind = |(name, wires): &(String, Vec<Pattern>)| {
             let own = Some(&name[..]);
-            let mut delete_when = deletes.all(own);
-            if !delete_when.contains(&None) {
-                delete_when.extend(deletes.all(None));
-            }
+            let [create_when, delete_when] = [&creates, &deletes].map(|given| {
+                let mut conditions = given.all(own);
+                if !conditions.contains(&None) {
+                    conditions.extend(given.all(None));
+                }
+                conditions.into_iter().flatten().collect()
+            });
             Kind {
                 name: name.clone(),
                 wires: wires.clone(),
@@ -228,7 +238,8 @@ impl ReadingFlags {
                     Some(None) => OpFrom::Nowhere,
                     Some(Some(selector)) => OpFrom::Selector(selector),
                 },
-                delete_when: delete_when.into_iter().flatten().collect(),
+                create_when,
+                delete_when,
                 parents: parents.all(own),
                 root_values: [root_values.all(own), root_values.all(None)].concat(),
                 payload: payload.of(name).flatten(),

@@ -42,20 +42,27 @@ const DEBEZIUM: Preset = &[
     // Tombstones, as the RabbitMQ sink writes them and as others do.
     ("--ignore-when", "body==default"),
     ("--ignore-when", "!connect:/"),
-    // Truncates and logical messages.
-    ("--ignore-when", "connect:/__op|connect:/op==t,m"),
+    // Truncates and logical messages. From here on, a flattened row's own fields come first
+    // among the alternatives, so that its columns are never taken for those of an envelope.
+    ("--ignore-when", "connect:/__op==t,m"),
     (
         "--ignore-when",
-        "connect:/source,connect:/ddl|connect:/tableChanges",
+        "connect:/op,connect:/__op|connect:/__table|connect:/__deleted|connect:/source=='t,{*','m,{*'",
+    ),
+    // Schema changes.
+    (
+        "--ignore-when",
+        "connect:/__op|connect:/__table|connect:/__deleted|connect:/source,\
+         connect:/ddl|connect:/tableChanges=={*",
     ),
     // Heartbeats and the bounds of transactions.
     (
         "--ignore-when",
-        r#"connect:/op|connect:/__op|/id|connect:/=={"ts_ms":*}"#,
+        r#"connect:/__op|connect:/__table|connect:/__deleted|connect:/op|/id|connect:/=={"ts_ms":*}"#,
     ),
     (
         "--ignore-when",
-        r#"connect:/=={"status":*"event_count":*"data_collections":*}"#,
+        r#"connect:/__op|connect:/__table|connect:/__deleted|connect:/=={"status":*"event_count":*"data_collections":*}"#,
     ),
 ];
 
@@ -109,7 +116,15 @@ const MASSTRANSIT: Preset = &[
     ("--kind-from", "root:/messageType|header:MT-MessageType"),
     (
         "--delete-when",
-        "root:/messageType/0|header:MT-MessageType==*Deleted,*Deleted;*",
+        "root:/messageType/0|header:MT-MessageType==\
+         *Deleted,*DeletedEvent,*DeletedIntegrationEvent,*DeletedDomainEvent,*DeletedMessage,\
+         *Deleted;*,*DeletedEvent;*,*DeletedIntegrationEvent;*,*DeletedDomainEvent;*,*DeletedMessage;*",
+    ),
+    (
+        "--create-when",
+        "root:/messageType/0|header:MT-MessageType==\
+         *Created,*CreatedEvent,*CreatedIntegrationEvent,*CreatedDomainEvent,*CreatedMessage,\
+         *Created;*,*CreatedEvent;*,*CreatedIntegrationEvent;*,*CreatedDomainEvent;*,*CreatedMessage;*",
     ),
     ("--version-from", "root:/sentTime|none"),
     ("--root-value", "00000000-0000-0000-0000-000000000000"),
@@ -151,6 +166,7 @@ impl ReadingFlags {
             "--items" => add_unless(&mut self.items, value, is_default),
             "--items-beside" => add_unless(&mut self.items_beside, value, is_default),
             "--delete-when" => add_unless(&mut self.delete_when, value, |it| it.trim() == "none"),
+            "--create-when" => add_unless(&mut self.create_when, value, |it| it.trim() == "none"),
             "--ignore-when" => add_unless(&mut self.ignore_when, value, |_| false),
             "--snapshot-when" => add_unless(&mut self.snapshot_when, value, |_| false),
             "--root-value" => add_unless(&mut self.root_value, value, |_| false),
