@@ -19,6 +19,7 @@ use crate::support::{Engine, Message, PATIENCE, Queue, QueueType, redis_url};
 pub const CONCURRENCY: usize = 64;
 /// How long a relay has to finish starting, before it is expected to be prompt or quiet.
 const SETTLING: Duration = Duration::from_millis(500);
+const FIRST_SWEEP: Duration = Duration::from_secs(60);
 const IDLING: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -209,7 +210,7 @@ impl Stage<'_> {
         let processes = self.start_consuming(&Stream::default().flags).await?;
         // The first sweep of the orphanage is hurried, and is work.
         if self.trial.contents != Contents::Empty {
-            sleep(IDLING).await;
+            sleep(FIRST_SWEEP).await;
         }
         let before = usage(&processes)?;
         sleep(IDLING).await;
