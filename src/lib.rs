@@ -5,6 +5,9 @@
 //! [`relay`] composes them. The library exists for the binary and its tests: the command line is
 //! the stable interface.
 
+// They panic when the log's disk is full or its pipe has closed.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 pub mod broker;
 pub mod cli;
 pub mod lock;

@@ -22,8 +22,10 @@ pub fn execute() -> anyhow::Result<()> {
         [] => bail!("no `kinrelay run` of this binary and this user is running here"),
         [pid] => {
             kill_process(pid, Signal::USR1)?;
-            println!("told the relay (process {}) to drain", pid.as_raw_nonzero());
-            Ok(())
+            super::operate::terminal::line(format!(
+                "told the relay (process {}) to drain",
+                pid.as_raw_nonzero()
+            ))
         }
         ref several => {
             let pids = Vec::from_iter(several.iter().map(|pid| pid.as_raw_nonzero().to_string()));

@@ -78,14 +78,14 @@ pub fn main() -> ExitCode {
     }
     match error.downcast::<Mistakes>() {
         Ok(mistakes) => {
-            eprint!("{mistakes}");
+            mistakes
+                .to_string()
+                .lines()
+                .for_each(operate::terminal::note);
             ExitCode::from(2)
         }
         Err(error) => {
-            eprintln!(
-                "error: {}",
-                operate::terminal::printable(&error.to_string())
-            );
+            operate::terminal::note(format!("error: {error}"));
             ExitCode::FAILURE
         }
     }

@@ -84,3 +84,24 @@ async fn a_fatal_error_has_a_status_other_than_0() {
         output.stderr
     );
 }
+
+#[tokio::test]
+async fn a_log_that_cannot_be_written_changes_no_exit_status() {
+    let scene = Scene::new().await;
+    for (flags, code) in [
+        ("--concurrency many", 2),
+        ("--store sqlite:///no/such/folder/kinrelay.db", 1),
+    ] {
+        let full = std::fs::File::options()
+            .write(true)
+            .open("/dev/full")
+            .unwrap();
+        let status = scene
+            .run_command(flags)
+            .stderr(full)
+            .status()
+            .await
+            .unwrap();
+        assert_eq!(status.code(), Some(code), "{flags}");
+    }
+}
