@@ -42,8 +42,7 @@ impl Entity {
             return Some(Next::Send(op));
         }
         let waiting = if !self.ledger.children.is_empty() {
-            let (message, children) = (message.clone(), mem::take(&mut self.ledger.children));
-            self.remove_children(children.iter().map(|(child, _)| child), &message, cx);
+            self.remove_all_children(&message.clone(), cx);
             Some(true)
         } else if self.ledger.removals.is_empty() {
             Some(false)
@@ -74,6 +73,8 @@ impl Entity {
         };
         if master.facts.op == Op::Delete {
             self.ledger.removals.clear();
+            // There are some only after a lost lock, where another relay recorded a list meanwhile.
+            self.remove_all_children(message, cx);
         }
         for list in message.child_lists() {
             let known = mem::take(&mut self.ledger.children).into_iter();
@@ -102,6 +103,11 @@ impl Entity {
             );
             self.spawn(changed, cx);
         }
+    }
+
+    fn remove_all_children(&mut self, message: &Message, cx: &mut Context) {
+        let children = mem::take(&mut self.ledger.children);
+        self.remove_children(children.iter().map(|(child, _)| child), message, cx);
     }
 
     fn remove_children<'a>(

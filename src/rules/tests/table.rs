@@ -515,6 +515,17 @@ fn a_release_waives_only_what_was_named() {
 }
 
 #[test]
+fn a_delete_that_raced_its_masters_list_still_deletes_the_rows() {
+    let mut world = World::reading("--kind order --kind line --children order=line:/lines");
+    world.publish("order.created", r#"{"id":1,"lines":[{"id":7}]}"#);
+    world.wait();
+    world.recall("order.deleted", r#"{"id":1}"#);
+    world.wait();
+    assert_eq!(world.sent.len(), 3);
+    assert!(!world.state().contains_key("line:7"));
+}
+
+#[test]
 fn a_forgotten_master_still_deletes_its_rows() {
     let mut world = World::reading("--kind order --kind line --children order=line:/lines");
     world.publish("order.updated", r#"{"id":1,"lines":[{"id":7},{"id":8}]}"#);

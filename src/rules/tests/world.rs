@@ -229,15 +229,45 @@ impl World {
     }
 
     pub fn publish(&mut self, routing_key: &str, body: &str) {
+        for change in self.read(routing_key, body) {
+            self.arrive(change);
+        }
+    }
+
+    fn read(&self, routing_key: &str, body: &str) -> Vec<Change> {
         let envelope = Envelope {
             routing_key: routing_key.to_owned().into(),
             body: body.to_owned().into(),
             ..Envelope::default()
         };
-        self.reader
-            .read(envelope)
-            .into_iter()
-            .for_each(|change| self.arrive(change));
+        self.reader.read(envelope)
+    }
+
+    /// Records a message as accepted, as a relay does that sent it and then lost the race to commit.
+    pub fn recall(&mut self, routing_key: &str, body: &str) {
+        let change = self.read(routing_key, body).remove(0);
+        let (message, op) = (change.message.clone(), change.facts.op);
+        let (key, entry) = Entry::of(change, self.ids.next(self.now));
+        let settlement = Settlement::Answered {
+            answer: Answer::Accepted,
+            cost: Cost::Nothing,
+            jitter: 0,
+        };
+        let taken = Taken {
+            id: entry.id,
+            message,
+            op,
+            settlement,
+        };
+        let mut entity = self.tables.entity(&key);
+        let mut cx = Context {
+            now: self.now,
+            policy: &self.policy,
+            ids: &mut self.ids,
+            author: &*self.reader,
+        };
+        assert!(entity.recall(&taken, Some(&entry), &mut cx));
+        self.commit(&mut entity);
     }
 
     fn arrive(&mut self, change: Change) {

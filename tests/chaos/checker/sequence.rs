@@ -85,7 +85,8 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
-    /// Nothing excuses a breach of these.
+    /// Nothing excuses a breach of these, except that a master's delete under a lost lock cannot
+    /// know of a list that another relay has yet to record. Its rows must still end deleted.
     fn parents_first(&mut self, entity: Entity, visit: &Visit, earlier: &[Visit]) {
         let before = |it: &Visit| it.request.accepted() && it.request.ended_before(visit.request);
         if let Some(parent) = visit.parent.filter(|_| !visit.delete) {
@@ -99,7 +100,7 @@ impl<'a> Checker<'a, '_> {
         if entity.0 == Kind::Stock && visit.version > 1 && !earlier.iter().any(follows) {
             self.breach(Promise::ForwardOnly, entity, visit, "jumped a gap");
         }
-        if entity.0 == Kind::Order && visit.delete {
+        if entity.0 == Kind::Order && visit.delete && visit.doubt.lost_lock.is_none() {
             let first = Entity(Kind::Line, entity.1 * crate::history::LINES_AN_ORDER);
             let lines = self.visits.range(first..);
             for (line, visits) in lines.take_while(|(_, it)| it[0].parent == Some(entity)) {
