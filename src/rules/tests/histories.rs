@@ -1,6 +1,7 @@
 //! Every history of up to four changes to one entity, in every way that it can arrive.
 
-use super::world::{Note, World, failed, key, note, rejected, unanswered};
+use super::note::{Note, key, note};
+use super::world::{World, failed, rejected, unanswered};
 use crate::message::{Op, Order};
 use crate::rules::{Answer, Reason, State};
 

@@ -1,6 +1,10 @@
 //! The rules against a store in memory and a model of a service.
 
 mod histories;
+mod mending;
+mod note;
+mod script;
 mod shuffles;
+mod store;
 mod table;
 mod world;

@@ -1,106 +1,16 @@
-//! One relay without I/O. It reads an entity back from its stored bytes before every step, so a
-//! rule that leaned on anything unsaved would fail here.
+//! One relay without I/O, which reads an entity back from its store before every step.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use super::note::Note;
+use super::store::Tables;
 use crate::message::tests::reader;
-use crate::message::{
-    Change, Digest, Envelope, Facts, Identity, Key, Message, Op, Order, Origin, Reader,
-};
+use crate::message::{Change, Digest, Envelope, Facts, Key, Op, Reader};
 use crate::rules::*;
 
 const HOUR: Time = 3_600_000_000;
-
-/// A change as its producer means it.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Note {
-    pub key: &'static str,
-    pub op: Op,
-    pub body: String,
-    pub version: Option<(Order, u64)>,
-    pub message_id: Option<usize>,
-    pub parents: Vec<&'static str>,
-}
-
-pub fn note(op: Op, body: &str) -> Note {
-    Note {
-        key: "sku:1",
-        op,
-        body: body.to_owned(),
-        version: None,
-        message_id: None,
-        parents: Vec::new(),
-    }
-}
-
-impl Note {
-    pub fn of(self, key: &'static str) -> Self {
-        Self { key, ..self }
-    }
-
-    pub fn at(self, order: Order, version: u64) -> Self {
-        Self {
-            version: Some((order, version)),
-            ..self
-        }
-    }
-
-    pub fn id(self, id: usize) -> Self {
-        Self {
-            message_id: Some(id),
-            ..self
-        }
-    }
-
-    pub fn under(mut self, parent: &'static str) -> Self {
-        self.parents.push(parent);
-        self
-    }
-
-    fn change(&self) -> Change {
-        let content = Digest::of(&[
-            self.body.as_bytes(),
-            self.op.as_str().as_bytes(),
-            self.parents.concat().as_bytes(),
-        ]);
-        let version = self.version.map(|(_, version)| version.to_string());
-        // A body holds its version, so equal contents have equal versions.
-        let content = Digest::of(&[&content.0, version.as_deref().unwrap_or("").as_bytes()]);
-        let identity = |id: usize| Identity {
-            digest: Digest::of(&[&id.to_le_bytes(), &content.0]),
-            trusted: false,
-        };
-        let facts = Facts {
-            op: self.op,
-            version: version.as_deref().map(Version::parse),
-            order: self.version.map_or(Order::Clock, |(order, _)| order),
-            content,
-            identity: self.message_id.map(identity),
-            parents: self
-                .parents
-                .iter()
-                .filter(|_| self.op != Op::Delete)
-                .map(|parent| key(parent))
-                .collect(),
-            origin: Origin::Message,
-        };
-        let message = Message::whole(Envelope {
-            body: self.body.clone().into(),
-            ..Envelope::default()
-        });
-        Change {
-            key: key(self.key),
-            facts,
-            message,
-        }
-    }
-}
-
-pub fn key(text: &str) -> Key {
-    Key::parse(text).unwrap()
-}
 
 #[derive(Debug, Clone)]
 pub struct Sent {
@@ -110,63 +20,6 @@ pub struct Sent {
     pub facts: Facts,
     pub idempotency_key: Option<Digest>,
     pub accepted: bool,
-}
-
-#[derive(Default)]
-struct Tables {
-    ledgers: BTreeMap<Key, Vec<u8>>,
-    rows: BTreeMap<EntryId, (Key, Vec<u8>, Message)>,
-    receipts: BTreeSet<(Key, Digest)>,
-    /// Decides when the relay dies while it waits to hear of a parent.
-    crashes: Option<fastrand::Rng>,
-}
-
-impl Tables {
-    fn ledger(&self, key: &Key) -> Ledger {
-        self.ledgers
-            .get(key)
-            .map(|bytes| postcard::from_bytes(bytes).unwrap())
-            .unwrap_or_default()
-    }
-
-    fn entries(&self) -> impl Iterator<Item = (&Key, Entry)> {
-        self.rows
-            .values()
-            .map(|(key, bytes, _)| (key, postcard::from_bytes(bytes).unwrap()))
-    }
-
-    fn entity(&self, key: &Key) -> Entity {
-        let own = self.rows.values().filter(|(of, ..)| of == key);
-        let own = own.map(|(_, bytes, _)| postcard::from_bytes::<Entry>(bytes).unwrap());
-        Entity::new(
-            key.clone(),
-            self.ledger(key),
-            own.filter(|entry| entry.hold.state.is_held()).collect(),
-        )
-    }
-}
-
-impl Surroundings for Tables {
-    fn is_present(&mut self, parent: &Key, _: &Entry) -> Option<bool> {
-        let dies = self.crashes.as_mut().is_some_and(|luck| luck.u8(..4) == 0);
-        (!dies).then(|| self.ledger(parent).standing.is_present())
-    }
-
-    fn stand_in(&mut self, _: &Key, _: &Entry) -> Option<Next> {
-        None
-    }
-
-    fn any_held(&mut self, spans: &[(EntryId, EntryId)]) -> Option<bool> {
-        let within = |entry: &Entry| {
-            spans
-                .iter()
-                .any(|(first, last)| (first..=last).contains(&&entry.id))
-        };
-        Some(
-            self.entries()
-                .any(|(_, entry)| entry.hold.state.is_held() && within(&entry)),
-        )
-    }
 }
 
 /// Decides the answer to a request, from the requests so far and this one's body.
@@ -248,25 +101,14 @@ impl World {
         let change = self.read(routing_key, body).remove(0);
         let (message, op) = (change.message.clone(), change.facts.op);
         let (key, entry) = Entry::of(change, self.ids.next(self.now));
-        let settlement = Settlement::Answered {
-            answer: Answer::Accepted,
-            cost: Cost::Nothing,
-            jitter: 0,
-        };
         let taken = Taken {
             id: entry.id,
             message,
             op,
-            settlement,
+            settlement: answered(Answer::Accepted, Cost::Nothing),
         };
         let mut entity = self.tables.entity(&key);
-        let mut cx = Context {
-            now: self.now,
-            policy: &self.policy,
-            ids: &mut self.ids,
-            author: &*self.reader,
-        };
-        assert!(entity.recall(&taken, Some(&entry), &mut cx));
+        assert!(entity.recall(&taken, Some(&entry), &mut self.context().1));
         self.commit(&mut entity);
     }
 
@@ -295,7 +137,7 @@ impl World {
                 .hold
                 .awaits
                 .as_ref()
-                .is_some_and(|parent| self.tables.ledger(parent).standing.is_present())
+                .is_some_and(|parent| self.tables.has(parent))
         };
         let due = |entry: &Entry| {
             entry.hold.state == State::Retry && entry.hold.at <= self.now
@@ -308,12 +150,7 @@ impl World {
             .filter(|(_, entry)| due(entry))
             .map(|(key, _)| key.clone())
             .collect();
-        let progress = |world: &Self| {
-            (
-                world.outcomes.len(),
-                Vec::from_iter(world.tables.rows.keys().copied()),
-            )
-        };
+        let progress = |world: &Self| (world.outcomes.len(), world.tables.ids());
         let before = progress(self);
         due.iter().for_each(|key| self.work(key, None));
         before != progress(self)
@@ -346,7 +183,7 @@ impl World {
             match state {
                 State::Delivered => entity.redeliver(
                     &entry,
-                    self.tables.rows[&entry.id].2.clone(),
+                    self.tables.message(entry.id),
                     self.ids.next(self.now),
                 ),
                 _ => assert_eq!(entity.replay(&entry, false, self.now), Ok(true)),
@@ -391,17 +228,8 @@ impl World {
         let mut entity = self.tables.entity(key);
         let unacked = arrival.clone();
         loop {
-            let mut cx = Context {
-                now: self.now,
-                policy: &self.policy,
-                ids: &mut self.ids,
-                author: &*self.reader,
-            };
-            let has_receipt = |entry: &Entry| {
-                entry
-                    .receipt()
-                    .is_some_and(|digest| self.tables.receipts.contains(&(key.clone(), digest)))
-            };
+            let (tables, mut cx) = self.context();
+            let has_receipt = |entry: &Entry| tables.has_receipt(key, entry);
             for has in entity.deferred().map(has_receipt).collect::<Vec<_>>() {
                 entity.admit_deferred(has, &cx);
             }
@@ -409,8 +237,8 @@ impl World {
                 let has = has_receipt(&entry);
                 entity.admit(Box::new(entry), has, &cx);
             }
-            match entity.next(&mut self.tables, &mut cx) {
-                Next::Message(id) => entity.supply(self.tables.rows[&id].2.clone()),
+            match entity.next(tables, &mut cx) {
+                Next::Message(id) => entity.supply(self.tables.message(id)),
                 Next::Send(op) => {
                     self.commit(&mut entity);
                     self.send(&mut entity, op);
@@ -440,7 +268,7 @@ impl World {
             .entries()
             .filter(|(_, entry)| entry.hold.awaits.as_ref() == Some(parent));
         let orphans: BTreeSet<Key> = orphans.map(|(key, _)| key.clone()).collect();
-        if self.tables.ledger(parent).standing.is_present() {
+        if self.tables.has(parent) {
             orphans.iter().for_each(|orphan| self.work(orphan, None));
         }
     }
@@ -462,69 +290,31 @@ impl World {
         } else {
             Cost::Attempt
         };
-        let mut cx = Context {
+        entity.answered(op, &answered(answer, cost), &mut self.context().1);
+    }
+
+    fn commit(&mut self, entity: &mut Entity) {
+        let mut write = entity.save();
+        self.outcomes.append(&mut write.outcomes);
+        self.tables.commit(write);
+    }
+
+    fn context(&mut self) -> (&mut Tables, Context<'_>) {
+        let cx = Context {
             now: self.now,
             policy: &self.policy,
             ids: &mut self.ids,
             author: &*self.reader,
         };
-        entity.answered(
-            op,
-            &Settlement::Answered {
-                answer,
-                cost,
-                jitter: 0,
-            },
-            &mut cx,
-        );
+        (&mut self.tables, cx)
     }
+}
 
-    fn commit(&mut self, entity: &mut Entity) {
-        let Write {
-            key,
-            ledger,
-            rows,
-            receipts,
-            forget,
-            outcomes,
-        } = entity.save();
-        let tables = &mut self.tables;
-        if let Some(ledger) = ledger {
-            assert_eq!(ledger.revision, tables.ledger(&key).revision + 1);
-            tables
-                .ledgers
-                .insert(key.clone(), postcard::to_stdvec(&ledger).unwrap());
-        }
-        for row in rows {
-            match row {
-                Row::Insert(key, entry) => {
-                    let row = (
-                        key,
-                        postcard::to_stdvec(&entry).unwrap(),
-                        entry.message.unwrap(),
-                    );
-                    assert!(tables.rows.insert(entry.id, row).is_none());
-                }
-                Row::Update(entry) => {
-                    tables.rows.get_mut(&entry.id).unwrap().1 = postcard::to_stdvec(&entry).unwrap()
-                }
-                Row::Delete(entry) => assert!(tables.rows.remove(&entry.id).is_some()),
-            }
-        }
-        tables.receipts.retain(|(of, _)| !forget || *of != key);
-        tables
-            .receipts
-            .extend(receipts.into_iter().map(|digest| (key.clone(), digest)));
-        self.outcomes.extend(outcomes);
-
-        // A relay that dies here must leave something that calls the next one to the line.
-        if let Some(front) = tables.entity(&key).front() {
-            let called = match front.hold.state {
-                State::Retry => front.hold.at != NEVER,
-                _ => front.hold.awaits.is_some() || front.hold.reason == Reason::Gap,
-            };
-            assert!(called, "stranded: {front:?}");
-        }
+fn answered(answer: Answer, cost: Cost) -> Settlement {
+    Settlement::Answered {
+        answer,
+        cost,
+        jitter: 0,
     }
 }
 
