@@ -1,4 +1,4 @@
-//! The client side of TLS, for the broker and the service.
+//! The client side of TLS, for the broker, the service, Redis and a collector of spans.
 
 use std::io;
 use std::sync::Arc;

@@ -1,9 +1,9 @@
 //! `kinrelay discard`
 
 use super::operate::filter::{self, EVERY_STATE};
-use super::operate::mend::{Tally, mend};
+use super::operate::mend::Tally;
 use super::operate::pass::PassFlags;
-use super::operate::variables;
+use super::variables;
 use crate::relay::now;
 use crate::rules::{Entity, Entry, State};
 
@@ -14,7 +14,7 @@ Example:
 
 /// Drop messages for good
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("discard"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("discard"))]
 pub struct Discard {
     #[arg(value_parser = filter::state(&EVERY_STATE), ignore_case = true)]
     state: State,
@@ -25,18 +25,7 @@ pub struct Discard {
 impl Discard {
     pub async fn execute(self) -> anyhow::Result<()> {
         let (mut store, mut pass) = self.rows.begin(self.state).await?;
-        let work = async {
-            while let Some(page) = pass.next(&mut store).await? {
-                let change = |entity: &mut Entity, paged: &Vec<Entry>| {
-                    let rows = pass.rows(entity, paged);
-                    discard(entity, &rows)
-                };
-                let tally = mend(&mut store, page, change).await?;
-                pass.add(tally);
-            }
-            Ok(())
-        };
-        let work = work.await;
+        let work = pass.mend_all(&mut store, discard).await;
         pass.end(store, "Discarded", work).await.map(drop)
     }
 }

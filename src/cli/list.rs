@@ -9,12 +9,14 @@ use serde::Serialize;
 
 use super::flags::store::StoreFlags;
 use super::flags::{Mistakes, values};
+use super::operate::doubts;
 use super::operate::filter::{self, EVERY_STATE, FilterFlags};
+use super::operate::messages::{messages, portions};
+use super::operate::rows::print_rows;
 use super::operate::terminal::{self, OutputFlags};
-use super::operate::{self, messages, portions, variables};
+use super::variables;
 use crate::message::{Message, Properties};
 use crate::observe::report::{Row, Selection, list_name};
-use crate::relay::now;
 use crate::rules::{NEVER, Reason, State};
 use crate::store::{Cursor, Store, Stored};
 
@@ -27,7 +29,7 @@ const TABLE_ROWS: usize = 50;
 
 /// List the orphans, retries, dead letters, skipped or delivered messages
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("list"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("list"))]
 pub struct List {
     #[arg(value_parser = filter::state(&EVERY_STATE), ignore_case = true)]
     state: State,
@@ -57,20 +59,18 @@ impl List {
         let (state, json) = (self.state, self.output.json || self.bodies);
         let mut mistakes = Mistakes::default();
         let filter = self.filter.check(state, &mut mistakes);
-        let limit = self
-            .limit
-            .map(|text| values::number(&text, 1..=1_000_000_000));
-        let limit = mistakes.check("--limit", limit.transpose());
-        let after = self.after.map(|text| match text.parse::<Cursor>() {
+        let limit = |text: &str| values::number(text, 1..=1_000_000_000);
+        let limit = mistakes.optional("--limit", &self.limit, limit);
+        let after = |text: &str| match text.parse::<Cursor>() {
             Ok(cursor) if cursor.state() != state => Err("it is from another list"),
             parsed => parsed,
-        });
-        let after = mistakes.check("--after", after.transpose());
+        };
+        let after = mistakes.optional("--after", &self.after, after);
         let settings = self.store.check(&mut mistakes);
         let (((filter, limit), after), settings) =
             mistakes.or(filter.zip(limit).zip(after).zip(settings))?;
 
-        let mut store = operate::open(settings).await?;
+        let mut store = doubts::open(settings).await?;
         let mut selection = Selection::new(state, filter, NEVER, after);
         let mut room = limit.unwrap_or(if json { usize::MAX } else { TABLE_ROWS });
         let (mut table, mut last, mut more) = (Vec::new(), None, false);
@@ -112,33 +112,6 @@ async fn rows(store: &mut Store, page: &[Stored]) -> anyhow::Result<Vec<Row>> {
         .collect();
     let row = |Stored { key, entry }: &Stored| Row::of(key, entry, ledgers.get(key).copied());
     Ok(page.iter().map(row).collect())
-}
-
-pub fn print_rows(rows: &[Row]) -> anyhow::Result<()> {
-    let now = now();
-    let mixed = rows.windows(2).any(|pair| pair[0].state != pair[1].state);
-    let cells = |row: &Row| {
-        let due = row.due.map(|due| match due.0 > now {
-            true => format!("in {}", due.distance(now)),
-            false => "now".to_owned(),
-        });
-        [
-            row.kind.as_deref().unwrap_or("-").to_owned(),
-            row.id.as_deref().unwrap_or("-").to_owned(),
-            row.op.unwrap_or_default().to_owned(),
-            row.version.clone().unwrap_or_default(),
-            if mixed { row.state } else { "" }.to_owned(),
-            row.reason.to_owned(),
-            row.attempts.to_string(),
-            format!("{:.0}", row.settled.unwrap_or(row.arrived)),
-            due.unwrap_or_default(),
-            row.explanation(),
-        ]
-    };
-    let header = [
-        "KIND", "ID", "OP", "VERSION", "STATE", "REASON", "ATTEMPTS", "TIME", "DUE", "DETAIL",
-    ];
-    terminal::table(header, &rows.iter().map(cells).collect::<Vec<_>>())
 }
 
 async fn export(store: &mut Store, page: &[Stored], rows: &[Row]) -> anyhow::Result<()> {

@@ -2,7 +2,8 @@
 
 use super::flags::Mistakes;
 use super::flags::store::StoreFlags;
-use super::operate::{terminal, variables};
+use super::operate::terminal;
+use super::variables;
 use crate::store::{Settings, Store};
 
 const EXAMPLE: &str = "\
@@ -12,7 +13,7 @@ Example:
 
 /// Bring the store's schema up to date, or print it
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("migrate"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("migrate"))]
 pub struct Migrate {
     /// Print the SQL that makes the schema in an empty database, and connect to nothing
     #[arg(long)]

@@ -1,11 +1,12 @@
 //! `kinrelay release`
 
 use super::operate::lineage::{Kin, Lineage};
-use super::operate::mend::{Tally, mend};
+use super::operate::mend::Tally;
 use super::operate::pass::{Pass, PassFlags};
-use super::operate::{count, terminal, variables};
+use super::operate::terminal::{self, count};
+use super::variables;
 use crate::relay::now;
-use crate::rules::State;
+use crate::rules::{Entity, Entry, State};
 use crate::store::Store;
 
 const EXAMPLE: &str = "\
@@ -14,7 +15,7 @@ Example:
 
 /// Send orphans without the parent or the version that they wait for
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("release"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("release"))]
 pub struct Release {
     #[command(flatten)]
     rows: PassFlags,
@@ -38,6 +39,7 @@ impl Release {
 /// An orphan whose parent is released too is left to follow it, or it could arrive first.
 async fn release(store: &mut Store, pass: &mut Pass) -> anyhow::Result<()> {
     let mut lineage = Lineage::default();
+    let parent = pass.selection.filter.waits_for.clone();
     while let Some(page) = pass.next(store).await? {
         let order = lineage.order(store, &pass.selection, page).await?;
         let (followers, first): (Vec<Kin>, _) = order.into_iter().partition(|kin| kin.follows);
@@ -46,19 +48,14 @@ async fn release(store: &mut Store, pass: &mut Pass) -> anyhow::Result<()> {
             followers.iter().map(|kin| kin.paged.len()).sum(),
         ));
         let work = first.into_iter().map(|kin| (kin.key, kin.paged)).collect();
-        let tally = mend(store, work, |entity, paged| {
-            let (rows, now) = (pass.rows(entity, paged), now());
-            Tally::of(
-                rows.iter()
-                    .filter(|row| {
-                        entity.release(row.id, pass.selection.filter.waits_for.as_ref(), now)
-                    })
-                    .count(),
-                0,
-            )
-        });
-        let tally = tally.await?;
-        pass.add(tally);
+        let release = |entity: &mut Entity, rows: &[Entry]| {
+            let now = now();
+            let released = rows
+                .iter()
+                .filter(|row| entity.release(row.id, parent.as_ref(), now));
+            Tally::of(released.count(), 0)
+        };
+        pass.mend(store, work, release).await?;
     }
     Ok(())
 }

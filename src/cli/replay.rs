@@ -4,8 +4,10 @@ use foldhash::HashMap;
 
 use super::operate::filter;
 use super::operate::mend::{Tally, group, mend};
+use super::operate::messages::{messages, portions};
 use super::operate::pass::{Pass, PassFlags};
-use super::operate::{count, messages, portions, variables};
+use super::operate::terminal::count;
+use super::variables;
 use crate::message::Key;
 use crate::observe::report::Selection;
 use crate::relay::now;
@@ -17,14 +19,22 @@ Example:
   kinrelay replay dead --kind category --id 10
   kinrelay replay delivered --all";
 
+const STATES: [State; 5] = [
+    State::Dead,
+    State::Skipped,
+    State::Delivered,
+    State::Orphan,
+    State::Retry,
+];
+
 /// A journal shorter than this is read again for each page that its entity is in.
 const LONG_JOURNAL: usize = 8;
 
 /// Send dead, skipped or delivered messages again, read orphans again, or try retries now
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("replay"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("replay"))]
 pub struct Replay {
-    #[arg(value_parser = filter::state(&[State::Dead, State::Skipped, State::Delivered, State::Orphan, State::Retry]), ignore_case = true)]
+    #[arg(value_parser = filter::state(&STATES), ignore_case = true)]
     state: State,
 
     /// Also send what would overwrite a newer state
@@ -40,7 +50,10 @@ impl Replay {
         let (mut store, mut pass) = self.rows.begin(self.state).await?;
         let work = match self.state {
             State::Delivered => redeliver(&mut store, &mut pass, self.force).await,
-            _ => revive(&mut store, &mut pass, self.force).await,
+            _ => {
+                let replay = |entity: &mut Entity, rows: &[Entry]| replay(entity, rows, self.force);
+                pass.mend_all(&mut store, replay).await
+            }
         };
         match pass.end(store, "Replayed", work).await? {
             0 => Ok(()),
@@ -50,18 +63,6 @@ impl Replay {
             ),
         }
     }
-}
-
-async fn revive(store: &mut Store, pass: &mut Pass, force: bool) -> anyhow::Result<()> {
-    while let Some(page) = pass.next(store).await? {
-        let change = |entity: &mut Entity, paged: &Vec<Entry>| {
-            let rows = pass.rows(entity, paged);
-            replay(entity, &rows, force)
-        };
-        let tally = mend(store, page, change).await?;
-        pass.add(tally);
-    }
-    Ok(())
 }
 
 fn replay(entity: &mut Entity, rows: &[Entry], force: bool) -> Tally {

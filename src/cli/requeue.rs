@@ -12,8 +12,10 @@ use super::flags::broker::AmqpFlags;
 use super::operate::filter;
 use super::operate::lineage::Lineage;
 use super::operate::mend::{Tally, group, mend};
+use super::operate::messages::{messages, portions};
 use super::operate::pass::{Pass, PassFlags};
-use super::operate::{count, messages, portions, terminal, variables};
+use super::operate::terminal::{self, count};
+use super::variables;
 use crate::broker::{Publisher, check_name};
 use crate::message::{Change, Key, Message, Origin};
 use crate::rules::{Answer, Entry, Reason, State};
@@ -29,7 +31,7 @@ const CONFIRM_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Move messages out of the store and into a RabbitMQ queue
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("requeue"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("requeue"))]
 pub struct Requeue {
     #[arg(value_parser = filter::state(&STATES), ignore_case = true)]
     state: State,
@@ -163,12 +165,10 @@ impl Outlet {
                 break;
             }
         }
-        pass.add(
-            mend(store, group(confirmed), |entity, rows| {
-                discard(entity, rows)
-            })
-            .await?,
-        );
+        let dropping = mend(store, group(confirmed), |entity, rows| {
+            discard(entity, rows)
+        });
+        pass.add(dropping.await?);
         failure.map_or(Ok(()), |cause| {
             bail!("{cause}; the other rows are still stored")
         })

@@ -8,13 +8,14 @@ use futures_util::future::join_all;
 use super::flags::Mistakes;
 use super::flags::broker::BrokerFlags;
 use super::flags::locks::LockFlags;
+use super::flags::logs::{LogFlags, Logs};
 use super::flags::observing::{Observing, ObservingFlags};
 use super::flags::reading::ReadingFlags;
 use super::flags::relay::RelayFlags;
 use super::flags::request::RequestFlags;
 use super::flags::store::StoreFlags;
-use super::logs::{LogFlags, Logs};
 use super::signals::Signals;
+use super::variables;
 use crate::observe::{
     Address, Life, Listener, Observer, Serving, Traces, serve_console, serve_probes,
 };
@@ -53,7 +54,7 @@ impl Run {
         logs.start();
         let store = &parts.store;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), store = %store.location, name = store.name, "starting");
-        for variable in super::unknown_variables() {
+        for variable in variables::unknown(&super::command()) {
             tracing::warn!(?variable, "no flag has this variable, so it is ignored");
         }
         let probes = probes.map(|port| serve_probes(port, observer.clone(), store.clone()));

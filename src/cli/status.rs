@@ -2,8 +2,9 @@
 
 use super::flags::Mistakes;
 use super::flags::store::StoreFlags;
+use super::operate::doubts;
 use super::operate::terminal::{self, OutputFlags, line, table};
-use super::operate::{self, variables};
+use super::variables;
 use crate::observe::report::{self, Blocked, Failure, Tally, Tree};
 use crate::relay::now;
 
@@ -13,7 +14,7 @@ Example:
 
 /// Show what is held, for how long, and the missing parents that block the most
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("status"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("status"))]
 pub struct Status {
     #[command(flatten)]
     output: OutputFlags,
@@ -25,7 +26,7 @@ impl Status {
     pub async fn execute(self) -> anyhow::Result<()> {
         let mut mistakes = Mistakes::default();
         let settings = self.store.check(&mut mistakes);
-        let mut store = operate::open(mistakes.or(settings)?).await?;
+        let mut store = doubts::open(mistakes.or(settings)?).await?;
         let status = report::status(&mut store, now()).await?;
         store.close().await;
         if self.output.json {

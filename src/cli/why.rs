@@ -2,11 +2,12 @@
 
 use url::Url;
 
-use super::flags::Mistakes;
 use super::flags::store::StoreFlags;
-use super::list::print_rows;
-use super::operate::terminal::{self, OutputFlags, line};
-use super::operate::{self, EntityArguments, variables};
+use super::operate::doubts;
+use super::operate::entity::EntityFlags;
+use super::operate::rows::print_rows;
+use super::operate::terminal::{self, count, line};
+use super::variables;
 use crate::observe::report::{self, Cause, Link, shell_word};
 use crate::relay::now;
 
@@ -16,31 +17,24 @@ Example:
 
 /// Say where one entity stands, what blocks it, and which command mends that
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("why"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("why"))]
 pub struct Why {
     #[command(flatten)]
-    entity: EntityArguments,
-    #[command(flatten)]
-    output: OutputFlags,
-    #[command(flatten)]
-    store: StoreFlags,
+    entity: EntityFlags,
 }
 
 impl Why {
     pub async fn execute(self) -> anyhow::Result<()> {
-        let mut mistakes = Mistakes::default();
-        let key = self.entity.check(&mut mistakes);
-        let settings = self.store.clone().check(&mut mistakes);
-        let (key, settings) = mistakes.or(key.zip(settings))?;
-        let mut store = operate::open(settings).await?;
-        operate::doubt_kind(&mut store, key.kind()).await?;
+        let (key, settings) = self.entity.check()?;
+        let mut store = doubts::open(settings).await?;
+        doubts::doubt_kind(&mut store, key.kind()).await?;
         let why = report::why(&mut store, &key).await?;
         store.close().await;
-        if self.output.json {
+        if self.entity.output.json {
             return terminal::json_lines([why]);
         }
         print_chain(&why)?;
-        print_mends(&why, self.store)?;
+        print_mends(&why, self.entity.store)?;
         print_record(&why)
     }
 }
@@ -49,7 +43,7 @@ fn print_chain(why: &report::Why) -> anyhow::Result<()> {
     for Link { name, summary, .. } in &why.chain {
         line(format!("{name} {summary}"))?;
     }
-    let root = why.chain.last().and_then(|link| link.row.as_ref());
+    let root = why.stuck();
     match root.map(|row| (row.status, &row.detail)) {
         Some((Some(_), Some(answer))) => line(format!("  The service answered: {answer}"))?,
         Some((None, Some(cause))) => line(format!("  The cause: {cause}"))?,
@@ -136,7 +130,7 @@ fn print_record(why: &report::Why) -> anyhow::Result<()> {
             .map(|version| format!(", version {version}")),
     );
     if why.accepted > 0 {
-        ledger += &format!(", {} accepted", operate::count(why.accepted, "change"));
+        ledger += &format!(", {} accepted", count(why.accepted, "change"));
     }
     ledger.extend(why.updated.map(|time| format!(", last written {time:.0}")));
     line("")?;

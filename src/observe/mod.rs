@@ -1,5 +1,6 @@
 //! Metrics, probes, traces and the console.
 
+mod address;
 mod census;
 mod console;
 mod health;
@@ -11,9 +12,10 @@ mod probes;
 pub mod report;
 mod traces;
 
+pub use address::Address;
 pub use console::serve_console;
 pub use health::{Life, Part};
-pub use listener::{Address, Listener, Serving};
+pub use listener::{Listener, Serving};
 pub use observer::Observer;
 pub use probes::serve_probes;
 pub use traces::{Collector, Traces};

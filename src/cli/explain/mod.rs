@@ -53,9 +53,8 @@ impl Explain {
         };
         let broker = broker.check(&mut mistakes);
         let request = (run.request).check(&kinds, reader.as_ref(), broker.as_ref(), &mut mistakes);
-        let envelope = self.sample.check(queue, &mut mistakes);
-        let ((reader, (target, _)), mut envelope) =
-            mistakes.or(reader.zip(request).zip(envelope))?;
+        let mut envelope = self.sample.check(queue, &mut mistakes);
+        let (reader, (target, _)) = mistakes.or(reader.zip(request))?;
 
         for line in preset_lines(&preset) {
             match self.output.json {

@@ -35,22 +35,21 @@ pub struct SampleFlags {
 
 impl SampleFlags {
     /// All but the body.
-    pub fn check(&self, queue: &str, mistakes: &mut Mistakes) -> Option<Envelope> {
+    pub fn check(&self, queue: &str, mistakes: &mut Mistakes) -> Envelope {
         let mut envelope = Envelope {
             queue: bytes(queue),
             exchange: bytes(self.exchange.as_deref().unwrap_or_default()),
             routing_key: bytes(self.routing_key.as_deref().unwrap_or_default()),
             ..Envelope::default()
         };
-        for text in &self.amqp_header {
-            let header = pair(text).map(|(name, value)| (bytes(name), Value::Text(bytes(value))));
-            (envelope.headers).extend(mistakes.check("--amqp-header", header));
-        }
+        let header =
+            |text: &str| pair(text).map(|(name, it)| (bytes(name), Value::Text(bytes(it))));
+        envelope.headers = mistakes.each("--amqp-header", &self.amqp_header, header);
         for text in &self.property {
             let set = pair(text).and_then(|(name, it)| set(&mut envelope.properties, name, it));
             mistakes.check("--property", set);
         }
-        Some(envelope)
+        envelope
     }
 
     /// Up to a byte more than `limit`, so that the reader refuses it. `None` without a sample.

@@ -1,8 +1,8 @@
 //! Where the broker is, and what to consume.
 
+use super::secure::Secure;
 use super::{Mistakes, urls};
 use crate::broker::{Address, Binding, Cluster, Settings, check_name};
-use crate::tls;
 
 const LOCAL_BROKER: &str = "amqp://127.0.0.1:5672";
 
@@ -62,26 +62,15 @@ impl AmqpFlags {
         let lists: Vec<_> = lists.map(|list| mistakes.check("--amqp", list)).collect();
         let addresses = Option::<Vec<_>>::from_iter(lists).map(|lists| lists.concat());
 
-        let files = tls::Files {
-            ca: self.amqp_ca.as_deref(),
-            cert: self.amqp_cert.as_deref(),
-            key: self.amqp_key.as_deref(),
-        };
-        let flags = [
-            files.ca.map(|_| "--amqp-ca"),
-            files.cert.map(|_| "--amqp-cert"),
-            files.key.map(|_| "--amqp-key"),
-        ];
-        let flags = flags.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        let secure = || addresses.iter().flatten().map(Address::is_tls);
-        if !flags.is_empty() && secure().any(|secure| !secure) {
-            mistakes.add(&flags, "amqp:// is not encrypted; write --amqp amqps://");
-            return None;
-        }
-        let tls = match flags.as_str() {
-            "" if !secure().any(|secure| secure) => None,
-            "" => Some(mistakes.check("--amqp-ca", tls::client_config(files))?),
-            flags => Some(mistakes.check(flags, tls::client_config(files))?),
+        let mut secure = Secure::new("--amqp", [&self.amqp_ca, &self.amqp_cert, &self.amqp_key]);
+        let encrypted = || addresses.iter().flatten().map(Address::is_tls);
+        let tls = match secure.given() {
+            Some(flags) if !encrypted().all(|it| it) => {
+                mistakes.add(&flags, "amqp:// is not encrypted; write --amqp amqps://");
+                return None;
+            }
+            None if !encrypted().any(|it| it) => None,
+            _ => Some(secure.config(mistakes)?),
         };
         let addresses = addresses?;
         Some(Cluster { addresses, tls })
@@ -154,20 +143,11 @@ fn binding(text: &str, queues: &[String]) -> Result<Binding, String> {
 
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
-
     use super::*;
+    use crate::cli::flags::testing::{checked, parsed};
 
     fn check(line: &str) -> Result<Settings, String> {
-        #[derive(Parser)]
-        struct Line {
-            #[command(flatten)]
-            flags: BrokerFlags,
-        }
-        let flags = Line::parse_from(format!("run {line}").split_whitespace()).flags;
-        let mut mistakes = Mistakes::default();
-        let settings = flags.check(&mut mistakes);
-        mistakes.or(settings).map_err(|all| all.to_string())
+        checked(parsed(line), BrokerFlags::check)
     }
 
     #[test]

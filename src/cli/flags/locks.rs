@@ -83,20 +83,11 @@ fn lease(text: &str) -> Result<Duration, String> {
 
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
-
     use super::*;
+    use crate::cli::flags::testing::{checked, parsed};
 
     fn check(line: &str) -> Result<Locking, String> {
-        #[derive(Parser)]
-        struct Line {
-            #[command(flatten)]
-            flags: LockFlags,
-        }
-        let flags = Line::parse_from(format!("run {line}").split_whitespace()).flags;
-        let mut mistakes = Mistakes::default();
-        let locking = flags.check(&mut mistakes);
-        mistakes.or(locking).map_err(|all| all.to_string())
+        checked(parsed(line), LockFlags::check)
     }
 
     #[test]

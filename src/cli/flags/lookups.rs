@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::per_kind::{Kinds, split_kind};
-use super::request::{Secure, url};
+use super::request::url;
+use super::secure::Secure;
 use super::{Mistakes, values};
 use crate::message::Condition;
 use crate::target::{Database, Endpoint, ExtraHeader, HttpLookup, Lookup, Names, Path, SqlLookup};

@@ -16,6 +16,27 @@ impl Mistakes {
         result.map_err(|problem| self.add(flag, problem)).ok()
     }
 
+    /// For a flag that may be left out, which gives `Some(None)`.
+    pub fn optional<T, E: Display>(
+        &mut self,
+        flag: &str,
+        text: &Option<String>,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Option<Option<T>> {
+        self.check(flag, text.as_deref().map(parse).transpose())
+    }
+
+    /// The values of a flag that repeats, less those that are noted as mistakes.
+    pub fn each<T>(
+        &mut self,
+        flag: &str,
+        texts: &[String],
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Vec<T> {
+        let checked = texts.iter().map(|text| self.check(flag, parse(text)));
+        checked.flatten().collect()
+    }
+
     /// The settings, if nothing was wrong. A check that gives `None` has noted why.
     pub fn or<T>(self, settings: Option<T>) -> Result<T, Self> {
         settings.filter(|_| self.0.is_empty()).ok_or(self)

@@ -3,6 +3,7 @@
 
 pub mod broker;
 pub mod locks;
+pub mod logs;
 mod lookups;
 mod mistakes;
 pub mod observing;
@@ -11,7 +12,10 @@ mod per_kind;
 pub mod reading;
 pub mod relay;
 pub mod request;
+mod secure;
 pub mod store;
+#[cfg(test)]
+pub(crate) mod testing;
 mod urls;
 pub mod values;
 

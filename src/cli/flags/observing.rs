@@ -24,11 +24,8 @@ pub struct Observing {
 
 impl ObservingFlags {
     pub fn check(self, mistakes: &mut Mistakes) -> Option<Observing> {
-        let mut address = |flag, text: Option<String>| {
-            mistakes.check(flag, text.as_deref().map(str::parse).transpose())
-        };
-        let listen = address("--listen", self.listen);
-        let console = address("--console", self.console);
+        let listen = mistakes.optional("--listen", &self.listen, str::parse);
+        let console = mistakes.optional("--console", &self.console, str::parse);
         let collector = otel::check(|name| std::env::var(name).ok(), mistakes);
         Some(Observing {
             listen: listen?,

@@ -76,21 +76,17 @@ impl RelayFlags {
     ) -> Option<Settings> {
         let concurrency =
             mistakes.check("--concurrency", values::number(&self.concurrency, 1..=4096));
-        let rate = self
-            .rate
-            .map(|rate| values::number(&rate, 0.001..=1_000_000.0));
-        let rate = mistakes.check("--rate", rate.transpose());
-        let prefetch = self
-            .prefetch
-            .map(|prefetch| values::number(&prefetch, 1..=u16::MAX));
-        let prefetch = mistakes.check("--prefetch", prefetch.transpose());
+        let rate = |text: &str| values::number(text, 0.001..=1_000_000.0);
+        let rate = mistakes.optional("--rate", &self.rate, rate);
+        let prefetch = |text: &str| values::number(text, 1..=u16::MAX);
+        let prefetch = mistakes.optional("--prefetch", &self.prefetch, prefetch);
         let retry_delay = mistakes.check("--retry-delay", values::duration(&self.retry_delay));
         let max_attempts = mistakes.check(
             "--max-attempts",
             values::number(&self.max_attempts, 1..=1_000_000_000),
         );
-        let orphan_timeout = self.orphan_timeout.as_deref().map(values::duration);
-        let orphan_timeout = mistakes.check("--orphan-timeout", orphan_timeout.transpose());
+        let orphan_timeout =
+            mistakes.optional("--orphan-timeout", &self.orphan_timeout, values::duration);
         let remember = mistakes.check("--remember", values::duration(&self.remember));
         let journal_for = self
             .journal

@@ -3,21 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use http::{HeaderValue, Method};
-use rustls::ClientConfig;
 
 use super::lookups::LookupFlags;
 use super::per_kind::split_kind;
+use super::secure::Secure;
 use super::{Mistakes, urls, values};
 use crate::broker::{self, Publisher};
-use crate::message::{Condition, Envelope, Op, Reader};
-use crate::rules::{Answer, Criteria};
+use crate::message::{Condition, Op, Reader};
+use crate::rules::Criteria;
 use crate::target::{
-    Client, Endpoint, ExtraHeader, Lookups, Names, Path, Proven, Queue, Route, Routes, Service,
-    Target,
+    Client, Endpoint, ExtraHeader, Lookups, Names, Path, Proven, Route, Routes, Service, Target,
 };
-use crate::tls;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "The service")]
@@ -97,7 +94,7 @@ impl RequestFlags {
         let timeout = values::duration(self.timeout.as_deref().unwrap_or("30s"));
         let timeout = mistakes.check("--timeout", timeout);
         let headers = self.headers(names, mistakes);
-        let mut secure = Secure::new(&self);
+        let mut secure = Secure::new("--to", [&self.to_ca, &self.to_cert, &self.to_key]);
 
         let to = self.to.as_ref().and_then(|text| {
             let (mut endpoint, path) = mistakes.check("--to", url(text, names))?;
@@ -107,7 +104,10 @@ impl RequestFlags {
         });
         let service = to.as_ref().map(|(endpoint, _)| (endpoint, &headers));
         let by_kind = self.lookups.check(names, service, &mut secure, mistakes);
-        secure.finish(mistakes);
+        if let Some(flags) = secure.unused() {
+            let problem = "nothing is encrypted without an https:// URL in --to or --exists";
+            mistakes.add(&flags, problem);
+        }
 
         let target = match (&self.to, &self.to_queue) {
             (None, Some(queue)) => self.queue(queue.trim(), broker, timeout, mistakes),
@@ -134,12 +134,8 @@ impl RequestFlags {
         mistakes: &mut Mistakes,
     ) -> Option<Target> {
         let chosen = self.routes(names, mistakes);
-        let content_type = self.content_type.as_deref().map(content_type).transpose();
-        let content_type = mistakes.check("--content-type", content_type);
-        let mut conditions = |flag, texts: &[String]| {
-            let parsed = texts.iter().map(|text| Condition::parse_for_answer(text));
-            parsed.filter_map(|it| mistakes.check(flag, it)).collect()
-        };
+        let content_type = mistakes.optional("--content-type", &self.content_type, content_type);
+        let mut conditions = |flag, texts| mistakes.each(flag, texts, Condition::parse_for_answer);
         let criteria = Criteria {
             ok: conditions("--ok-when", &self.ok_when),
             dead: conditions("--dead-when", &self.dead_when),
@@ -258,63 +254,4 @@ pub(super) fn url(text: &str, names: Names) -> Result<(Endpoint, Path), String> 
     };
     let (endpoint, path) = Endpoint::split(url)?;
     Ok((endpoint, Path::parse(path, names)?))
-}
-
-/// The TLS settings of every https:// URL, loaded when the first needs them.
-pub(super) struct Secure<'a> {
-    files: tls::Files<'a>,
-    /// Those that were given.
-    flags: Vec<&'static str>,
-    loaded: Option<Option<Arc<ClientConfig>>>,
-}
-
-impl<'a> Secure<'a> {
-    fn new(flags: &'a RequestFlags) -> Self {
-        let [ca, cert, key] = [&flags.to_ca, &flags.to_cert, &flags.to_key].map(Option::as_deref);
-        let flags = [(ca, "--to-ca"), (cert, "--to-cert"), (key, "--to-key")].into_iter();
-        Self {
-            files: tls::Files { ca, cert, key },
-            flags: flags
-                .filter_map(|(file, flag)| file.and(Some(flag)))
-                .collect(),
-            loaded: None,
-        }
-    }
-
-    pub fn apply(&mut self, endpoint: &mut Endpoint, mistakes: &mut Mistakes) {
-        if endpoint.is_https() {
-            let flags = match self.flags.is_empty() {
-                true => "--to-ca".to_owned(),
-                false => self.flags.join(", "),
-            };
-            let load = || mistakes.check(&flags, tls::client_config(self.files));
-            endpoint.tls = self.loaded.get_or_insert_with(load).clone();
-        }
-    }
-
-    fn finish(self, mistakes: &mut Mistakes) {
-        if self.loaded.is_none() && !self.flags.is_empty() {
-            let problem = "nothing is encrypted without an https:// URL in --to or --exists";
-            mistakes.add(&self.flags.join(", "), problem);
-        }
-    }
-}
-
-/// Here, as the adapters know nothing of one another.
-impl Queue for Publisher {
-    fn name(&self) -> &str {
-        self.queue()
-    }
-
-    fn publish(&self, envelope: Envelope) -> BoxFuture<'_, Answer> {
-        Box::pin(async move { Publisher::publish(self, &envelope).await })
-    }
-
-    fn reachable(&self) -> BoxFuture<'_, Result<(), String>> {
-        Box::pin(Publisher::reachable(self))
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        Box::pin(Publisher::close(self))
-    }
 }

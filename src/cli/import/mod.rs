@@ -16,9 +16,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::flags::store::StoreFlags;
 use super::flags::{Mistakes, values};
+use super::operate::doubts::{doubt_kind, doubt_name};
+use super::operate::entity::kind_name;
 use super::operate::mend::{Tally, group, mend};
-use super::operate::terminal::{self, OutputFlags};
-use super::operate::{self, count, kind_name, variables};
+use super::operate::terminal::{self, OutputFlags, count};
+use super::variables;
 use crate::message::Key;
 use crate::relay::now;
 use crate::store::Store;
@@ -39,7 +41,7 @@ type Source = Box<dyn Iterator<Item = Result<Record, String>>>;
 
 /// Record entities that the service already has, so that their children do not wait
 #[derive(clap::Args)]
-#[command(before_help = EXAMPLE, after_help = variables("import"))]
+#[command(before_help = EXAMPLE, after_help = variables::help("import"))]
 pub struct Import {
     /// The kind of the entities
     kind: String,
@@ -107,12 +109,12 @@ impl Import {
             });
         };
         let mut store = Store::open(settings).await?;
-        if let Some(doubt) = operate::doubt_name(&mut store).await? {
+        if let Some(doubt) = doubt_name(&mut store).await? {
             terminal::note(format!(
                 "warning: {doubt}, unless its relay has yet to start"
             ));
         }
-        operate::doubt_kind(&mut store, kind).await?;
+        doubt_kind(&mut store, kind).await?;
         let mut tally = Tally::default();
         let work = record(&mut store, kind, source, &mut tally).await;
         progress.finish_and_clear();

@@ -72,20 +72,11 @@ impl FilterFlags {
         let reasons = self.reason.iter().flat_map(|list| list.split(','));
         let reasons = reasons.map(|name| mistakes.check("--reason", reason(name, state)));
         let reasons: Vec<_> = reasons.collect();
-        let status = self.status.map(|text| values::number(&text, 100..=999));
-        let status = mistakes.check("--status", status.transpose());
-        let waits_for = self
-            .waits_for
-            .map(|text| match Key::parse(text.trim_start()) {
-                _ if state != State::Orphan => Err("only orphans wait for a parent".to_owned()),
-                Some(key) => Ok(key),
-                None => Err(format!(
-                    "{text:?} is not KIND:ID; write it like product:1010"
-                )),
-            });
-        let waits_for = mistakes.check("--waits-for", waits_for.transpose());
-        let since = mistakes.check("--since", self.since.as_deref().map(time).transpose());
-        let until = mistakes.check("--until", self.until.as_deref().map(time).transpose());
+        let status = |text: &str| values::number(text, 100..=999);
+        let status = mistakes.optional("--status", &self.status, status);
+        let waits_for = mistakes.optional("--waits-for", &self.waits_for, |it| parent(it, state));
+        let since = mistakes.optional("--since", &self.since, time);
+        let until = mistakes.optional("--until", &self.until, time);
         let kinds = self.kind.iter().flat_map(|list| list.split(','));
         let mut kinds: Vec<_> = kinds.map(|kind| kind.trim().to_owned()).collect();
         kinds.sort();
@@ -105,6 +96,14 @@ impl FilterFlags {
             rows: self.row.iter().map(|row| row.trim().to_owned()).collect(),
         })
     }
+}
+
+fn parent(text: &str, state: State) -> Result<Key, String> {
+    if state != State::Orphan {
+        return Err("only orphans wait for a parent".to_owned());
+    }
+    Key::parse(text.trim_start())
+        .ok_or_else(|| format!("{text:?} is not KIND:ID; write it like product:1010"))
 }
 
 fn reason(name: &str, state: State) -> Result<Reason, String> {

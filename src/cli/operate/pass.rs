@@ -3,10 +3,10 @@
 use foldhash::HashSet;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::count;
+use super::doubts;
 use super::filter::FilterFlags;
-use super::mend::{Tally, group};
-use super::terminal::{self, OutputFlags};
+use super::mend::{Tally, group, mend};
+use super::terminal::{self, OutputFlags, count};
 use crate::cli::flags::Mistakes;
 use crate::cli::flags::store::StoreFlags;
 use crate::message::Key;
@@ -66,7 +66,7 @@ impl PassFlags {
 
 impl Plan {
     pub async fn begin(self) -> anyhow::Result<(Store, Pass)> {
-        let store = super::open(self.store).await?;
+        let store = doubts::open(self.store).await?;
         let style = ProgressStyle::with_template("{spinner} {human_pos} rows, {elapsed}")?;
         let pass = Pass {
             selection: Selection::new(self.state, self.filter, now(), None),
@@ -120,6 +120,34 @@ impl Pass {
             self.finished.insert(entity.key().clone());
         }
         rows
+    }
+
+    /// Applies `change` to the selected rows of each entity of `page`, and counts the result.
+    pub async fn mend(
+        &mut self,
+        store: &mut Store,
+        page: Vec<(Key, Vec<Entry>)>,
+        change: impl Fn(&mut Entity, &[Entry]) -> Tally,
+    ) -> anyhow::Result<()> {
+        let changing = mend(store, page, |entity, paged| {
+            let rows = self.rows(entity, paged);
+            change(entity, &rows)
+        });
+        let tally = changing.await?;
+        self.add(tally);
+        Ok(())
+    }
+
+    /// The same for every page.
+    pub async fn mend_all(
+        &mut self,
+        store: &mut Store,
+        change: impl Fn(&mut Entity, &[Entry]) -> Tally,
+    ) -> anyhow::Result<()> {
+        while let Some(page) = self.next(store).await? {
+            self.mend(store, page, &change).await?;
+        }
+        Ok(())
     }
 
     pub fn add(&mut self, tally: Tally) {

@@ -72,6 +72,11 @@ pub fn table<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> anyhow:
     write(&(table.trim_fmt() + "\n"))
 }
 
+/// `1 row`, `2 rows`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 fn cell(text: &str) -> String {
     match text.char_indices().nth(WIDEST_CELL) {
         Some((end, _)) => printable(&text[..end]) + "…",

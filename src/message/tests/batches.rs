@@ -1,3 +1,5 @@
+//! Messages with many items.
+
 use super::*;
 
 const ITEMS: &str = "--kind sku --items /items";

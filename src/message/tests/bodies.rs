@@ -1,3 +1,5 @@
+//! Compression, charsets and opaque bodies.
+
 use std::io::Read;
 
 use flate2::Compression;

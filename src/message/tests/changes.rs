@@ -1,3 +1,5 @@
+//! Kinds, ids, ops, versions and parents.
+
 use super::*;
 
 const SHOP: &str = "--kind product --kind sku --version-from /v --parent sku=product:/p";

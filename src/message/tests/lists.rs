@@ -1,3 +1,5 @@
+//! Child lists.
+
 use super::*;
 
 const ORDERS: &str = "--kind order --kind line --kind tax --kind sku --version-from /v \

@@ -1,3 +1,5 @@
+//! Reading messages, under real flags.
+
 mod batches;
 mod bodies;
 mod changes;
@@ -9,9 +11,10 @@ use bytes::Bytes;
 
 use super::*;
 use crate::cli::flags::reading::ReadingFlags;
+use crate::cli::flags::testing::{checked, parsed};
 
 pub(crate) fn reader(flags: &str) -> Reader {
-    ReadingFlags::parse(flags).reader().unwrap()
+    checked(parsed(flags), ReadingFlags::check).unwrap()
 }
 
 fn bytes(text: impl AsRef<[u8]>) -> Bytes {

@@ -1,3 +1,5 @@
+//! Selectors, conditions and patterns.
+
 use super::*;
 
 fn sample() -> Message {

@@ -45,7 +45,6 @@ pub fn answer(why: Result<Why, StoreError>) -> Markup {
         Ok(why) => why,
         Err(error) => return failure(&error),
     };
-    let root = why.chain.last().and_then(|link| link.row.as_ref());
     let hidden = ENDS..why.chain.len().saturating_sub(ENDS);
     html! {
         section.card #why {
@@ -60,7 +59,7 @@ pub fn answer(why: Result<Why, StoreError>) -> Markup {
                 }
             }
             @if why.cause == Cause::Cycle { p { "This is a cycle, so none of them can go first." } }
-            @if let Some(Row { status, detail: Some(detail), .. }) = root {
+            @if let Some(Row { status, detail: Some(detail), .. }) = why.stuck() {
                 p.note { @if status.is_some() { "The service answered" } @else { "The cause" } }
                 pre { (detail) }
             }

@@ -4,16 +4,18 @@
 
 mod blocked;
 mod link;
+mod mends;
 mod row;
 mod selection;
 mod status;
 mod why;
 mod words;
 
-pub use blocked::{Blocked, Cycle, Tree, Twig, blocked};
+pub use blocked::{Blocked, Cycle, Tree, Twig};
 pub use link::{Cause, Link};
+pub use mends::Mend;
 pub use row::{Moment, Name, Row, list_name};
 pub use selection::{Filter, Selection};
 pub use status::{Failure, Status, Tally, status};
-pub use why::{Mend, Why, why};
+pub use why::{Why, why};
 pub use words::{shell_word, steers};

@@ -120,7 +120,7 @@ impl Row {
                 .filter(|awaited| *awaited != key)
                 .map(Name::from),
             gap: gap.map(|ledger| lacking(entry, ledger)),
-            status: failure.and_then(|reply| reply.status),
+            status: last_status(entry),
             detail: detail.filter(|text| !text.is_empty()).cloned(),
             row: row_id(entry.id),
         }
@@ -151,6 +151,10 @@ fn lacking(entry: &Entry, ledger: &Ledger) -> String {
         (first, last) if first < last => format!("{first} to {last}"),
         (_, last) => last.to_string(),
     }
+}
+
+pub(super) fn last_status(entry: &Entry) -> Option<u16> {
+    entry.tries.failure.as_ref()?.1.status
 }
 
 pub(super) fn row_id(id: EntryId) -> String {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::row::row_id;
+use super::row::{last_status, row_id};
 use crate::message::Key;
 use crate::rules::{Entry, NEVER, Reason, State, Time};
 use crate::store::{Cursor, Result, Store, Stored};
@@ -26,11 +26,6 @@ pub struct Filter {
 impl Filter {
     pub fn passes(&self, key: &Key, entry: &Entry) -> bool {
         let hold = &entry.hold;
-        let status = entry
-            .tries
-            .failure
-            .as_ref()
-            .and_then(|(_, reply)| reply.status);
         // One that is behind another would come to wait for the same parent.
         let waits_for = |parent: &Key| {
             hold.awaits.as_ref() == Some(parent)
@@ -43,7 +38,9 @@ impl Filter {
         (self.kinds.is_empty() || self.kinds.iter().any(|kind| kind == key.kind()))
             && self.id.as_ref().is_none_or(|id| id == key.id())
             && (self.reasons.is_empty() || self.reasons.contains(&hold.reason))
-            && self.status.is_none_or(|wanted| status == Some(wanted))
+            && self
+                .status
+                .is_none_or(|wanted| last_status(entry) == Some(wanted))
             && self.waits_for.as_ref().is_none_or(waits_for)
             && self.period().contains(&time)
             && (self.rows.is_empty() || self.rows.contains(&row_id(entry.id)))

@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::{Blocked, Moment, Row, blocked};
+use super::blocked::blocked;
+use super::row::last_status;
+use super::{Blocked, Moment, Row};
 use crate::rules::{State, Time};
 use crate::store::{Cursor, Result, Store, Stored};
 
@@ -85,11 +87,7 @@ async fn failures(store: &mut Store, state: State) -> Result<Tally> {
         tally.examined += page.len() as u64;
         tally.oldest = page.iter().map(since).chain(tally.oldest).min();
         for Stored { key, entry } in &page {
-            let status = entry
-                .tries
-                .failure
-                .as_ref()
-                .and_then(|(_, reply)| reply.status);
+            let status = last_status(entry);
             let cause = causes.entry((key.kind().to_owned(), entry.hold.reason, status));
             cause
                 .or_insert_with(|| Failure {

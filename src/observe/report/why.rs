@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::{Cause, Link, Moment, Name, Row};
+use super::mends::{mends, undo_skip};
+use super::{Cause, Link, Mend, Moment, Name, Row};
 use crate::message::Key;
-use crate::rules::{Entity, Reason, Standing, State};
+use crate::rules::Entity;
 use crate::store::{Query, Result, Store, Stored};
 
 /// Of the held rows, and of the history.
@@ -37,13 +38,11 @@ pub struct Why {
     pub history: Vec<Row>,
 }
 
-/// A command that deals with the root cause.
-#[derive(Debug, Clone, Serialize)]
-pub struct Mend {
-    /// When it is the right one.
-    pub purpose: &'static str,
-    /// Unquoted, and without the program's name, `--store` and `--name`.
-    pub arguments: Vec<String>,
+impl Why {
+    /// The change at the end of the chain.
+    pub fn stuck(&self) -> Option<&Row> {
+        self.chain.last()?.row.as_ref()
+    }
 }
 
 pub async fn why(store: &mut Store, key: &Key) -> Result<Why> {
@@ -117,103 +116,4 @@ async fn history(store: &mut Store, key: &Key) -> Result<Vec<Stored>> {
     history.sort_unstable_by_key(|stored| Reverse((stored.entry.hold.at, stored.entry.id)));
     history.truncate(SHOWN);
     Ok(history)
-}
-
-fn mend(purpose: &'static str, parts: &[&[&str]]) -> Mend {
-    let arguments = parts.concat().into_iter().map(str::to_owned).collect();
-    Mend { purpose, arguments }
-}
-
-/// `child` is the link that waits for `root`.
-fn mends(root: &Entity, cause: Cause, child: Option<&Link>) -> Vec<Mend> {
-    let (key, ledger) = (root.key(), root.ledger());
-    let import = mend(
-        "If the service has it already",
-        &[&["import", key.kind(), "--id", key.id()]],
-    );
-    let its_rows = ["--kind", key.kind(), "--id", key.id()];
-    let its_orphans = ["--waits-for", key.as_str()];
-    let release = mend(
-        "To send its orphans without it",
-        &[&["release"], &its_orphans],
-    );
-    match (cause, child) {
-        (Cause::Dead, _) => {
-            let dead = || root.held().filter(|entry| entry.hold.state == State::Dead);
-            let mut versions = dead()
-                .filter_map(|entry| entry.facts.version.as_ref().zip(ledger.version.as_ref()));
-            let forget = versions
-                .any(|(own, known)| own.compare(known).is_none())
-                .then(|| {
-                    mend(
-                        "If its versions are of a new sort, before the replay",
-                        &[&["forget", key.kind(), key.id()]],
-                    )
-                });
-            let passed = dead().all(|entry| root.would_overwrite(entry));
-            let force: &[&str] = if passed { &["--force"] } else { &[] };
-            let replay = mend(
-                "Once the cause is mended",
-                &[&["replay", "dead"], &its_rows, force],
-            );
-            forget.into_iter().chain([replay]).collect()
-        }
-        (Cause::Missing, Some(Link { name, .. })) => {
-            let reread = mend(
-                "If the parent was misread, once the relay's flags are mended",
-                &[&["replay", "orphans", "--kind", &name.kind, "--id", &name.id]],
-            );
-            vec![import, release, reread]
-        }
-        (Cause::Deleted, Some(_)) => {
-            vec![
-                mend(
-                    "To drop its orphans",
-                    &[&["discard", "orphans"], &its_orphans],
-                ),
-                release,
-            ]
-        }
-        (Cause::Gap, _) => {
-            let release = mend(
-                "To go on without what is missing",
-                &[&["release"], &its_rows],
-            );
-            let import = (ledger.standing == Standing::Unknown).then_some(import);
-            import.into_iter().chain([release]).collect()
-        }
-        (Cause::Cycle, _) => {
-            vec![mend(
-                "To break the cycle, by sending one before its parent",
-                &[&["release"], &its_rows],
-            )]
-        }
-        _ => Vec::new(),
-    }
-}
-
-/// A conflict may be a real change, and then it is what the service lacks.
-fn undo_skip(root: &Entity, history: &[Stored], cause: Cause) -> Option<Mend> {
-    let settled = matches!(cause, Cause::Present | Cause::Deleted | Cause::Missing);
-    let mut entries = history.iter().map(|stored| &stored.entry);
-    let conflict = entries.find(|entry| settled && entry.hold.reason == Reason::Conflict)?;
-    let (key, row) = (root.key(), super::row::row_id(conflict.id));
-    let replay = [
-        "replay",
-        "skipped",
-        "--kind",
-        key.kind(),
-        "--id",
-        key.id(),
-        "--row",
-        &row,
-    ];
-    let (purpose, force): (_, &[&str]) = match root.would_overwrite(conflict) {
-        true => (
-            "If the change that was skipped as a conflict is its newest state",
-            &["--force"],
-        ),
-        false => ("If the change that was skipped as a conflict is real", &[]),
-    };
-    Some(mend(purpose, &[&replay, force]))
 }

@@ -162,15 +162,10 @@ impl ReadingFlags {
             "--max-body",
             size(self.max_body.as_deref().unwrap_or("16MiB")),
         );
-        let mut conditions = |flag, texts: &[String]| {
-            let parsed = texts.iter().map(|text| Condition::parse(text));
-            parsed.filter_map(|it| mistakes.check(flag, it)).collect()
-        };
-        let ignore_when = conditions("--ignore-when", &self.ignore_when);
-        let snapshot_when = conditions("--snapshot-when", &self.snapshot_when);
-        let items_beside = (self.items_beside.iter())
-            .filter_map(|text| mistakes.check("--items-beside", Selector::parse_place(text)))
-            .collect();
+        let ignore_when = mistakes.each("--ignore-when", &self.ignore_when, Condition::parse);
+        let snapshot_when = mistakes.each("--snapshot-when", &self.snapshot_when, Condition::parse);
+        let items_beside =
+            mistakes.each("--items-beside", &self.items_beside, Selector::parse_place);
 
         let mut flags = Kinds {
             declared: &names,

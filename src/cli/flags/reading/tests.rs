@@ -1,24 +1,8 @@
-use clap::{Args, Command, FromArgMatches};
-
 use super::*;
-
-impl ReadingFlags {
-    /// `flags` are split at white space.
-    pub(crate) fn parse(flags: &str) -> Self {
-        let command = Self::augment_args(Command::new("kinrelay").no_binary_name(true));
-        let matches = command.try_get_matches_from(flags.split_whitespace());
-        Self::from_arg_matches(&matches.unwrap()).unwrap()
-    }
-
-    pub(crate) fn reader(self) -> Result<Reader, String> {
-        let mut mistakes = Mistakes::default();
-        let reader = self.check(&mut mistakes);
-        mistakes.or(reader).map_err(|mistakes| mistakes.to_string())
-    }
-}
+use crate::cli::flags::testing::{checked, parsed};
 
 fn mistakes(flags: &str) -> String {
-    ReadingFlags::parse(flags).reader().unwrap_err()
+    checked(parsed(flags), ReadingFlags::check).unwrap_err()
 }
 
 #[test]
@@ -98,13 +82,14 @@ fn sizes_are_read_as_people_write_them() {
 #[test]
 fn a_preset_is_its_flags() {
     for name in ["debezium", "canal", "maxwell", "cloudevents", "masstransit"] {
-        let preset = ReadingFlags::parse(&format!("--kind a --preset {name}"));
+        let preset = parsed::<ReadingFlags>(&format!("--kind a --preset {name}"));
         let pairs = preset.preset_flags().into_iter();
         let spelled: Vec<_> = pairs
             .map(|(flag, value)| format!("{flag} {value}"))
             .collect();
-        let spelled = ReadingFlags::parse(&format!("--kind a {}", spelled.join(" ")));
-        let [a, b] = [preset, spelled].map(|it| format!("{:?}", it.reader().unwrap().schema()));
+        let spelled = parsed::<ReadingFlags>(&format!("--kind a {}", spelled.join(" ")));
+        let readers = [preset, spelled].map(|it| checked(it, ReadingFlags::check).unwrap());
+        let [a, b] = readers.map(|it| format!("{:?}", it.schema()));
         assert_eq!(a, b);
     }
 }
@@ -112,7 +97,7 @@ fn a_preset_is_its_flags() {
 #[test]
 fn own_flags_override_a_preset_and_conditions_add_to_it() {
     let own = "--kind a --kind-from key --version-from /v --payload a=body --ignore-when /x";
-    let added = ReadingFlags::parse(&format!("--preset maxwell {own}")).preset_flags();
+    let added = parsed::<ReadingFlags>(&format!("--preset maxwell {own}")).preset_flags();
     let added: Vec<_> = added.iter().map(|&(flag, _)| flag).collect();
     let expected =
         "--record-from --payload --op-from --order --snapshot-when --dedupe-key --ignore-when";

@@ -7,7 +7,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
-use super::flags::{Mistakes, values};
+use super::{Mistakes, values};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Logs")]
