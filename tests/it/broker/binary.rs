@@ -1,8 +1,8 @@
-//! The same through `kinrelay run`.
+//! The broker adapter within `kinrelay run`.
 
 use lapin::types::AMQPValue;
 
-use super::contents::{MARK, publish_binary};
+use super::odd::publish_between_neighbours;
 use crate::support::*;
 
 #[tokio::test]
@@ -11,11 +11,7 @@ async fn a_message_that_is_not_utf8_is_sent_and_harms_no_neighbour() {
     let quorum = Queue::plan(QueueType::Quorum).argument("x-delivery-limit", AMQPValue::LongInt(0));
     for queue in [Queue::classic().await, quorum.declared().await] {
         let scene = Scene::with(queue, Engine::Sqlite).await;
-        let odd = Message::new(MARK, "1").id(MARK).header(MARK, "value");
-        let odd = odd.with(|properties| properties.with_correlation_id(MARK.into()));
-        scene.queue.publish_all(numbered(0..1)).await;
-        publish_binary(&scene.queue, odd).await;
-        scene.queue.publish_all(numbered(2..3)).await;
+        publish_between_neighbours(&scene.queue).await;
 
         let mut relay = scene.relay("");
         let requests = scene.service.wait_for_accepted(3).await;

@@ -1,3 +1,5 @@
+//! Consuming, acking and reconnecting.
+
 use kinrelay::broker::Event;
 use lapin::types::AMQPValue;
 

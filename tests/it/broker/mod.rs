@@ -3,5 +3,6 @@
 mod binary;
 mod contents;
 mod intake;
+mod odd;
 mod publisher;
 mod window;

@@ -1,3 +1,5 @@
+//! Publishing, and what the broker's answers mean.
+
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -36,7 +38,7 @@ async fn only_what_reached_the_queue_is_accepted() {
     let queue = Queue::plan(QueueType::Classic);
     let publisher = publisher(queue.url(), &queue, PATIENCE);
     let mut binary = envelope(0);
-    binary.properties.correlation_id = Some(super::contents::BINARY.into());
+    binary.properties.correlation_id = Some(super::odd::BINARY.into());
     let accepted = async || {
         let answers = join_all((0..20).map(|_| publisher.publish(&binary))).await;
         answers.iter().filter(|it| **it == Answer::Accepted).count()

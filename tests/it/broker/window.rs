@@ -1,3 +1,5 @@
+//! Changes of the prefetch, and pauses.
+
 use std::time::Duration;
 
 use futures_util::FutureExt;

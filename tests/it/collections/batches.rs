@@ -1,3 +1,5 @@
+//! `--items` and `--batch`.
+
 use serde_json::{Value, json};
 
 use super::{sorted, steps};

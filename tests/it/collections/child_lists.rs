@@ -1,3 +1,5 @@
+//! `--children`.
+
 use serde_json::{Value, json};
 
 use super::{sorted, steps};

@@ -1,3 +1,5 @@
+//! `kinrelay drain` and `/drained`.
+
 use super::Container;
 use crate::support::catalogue::{CATALOGUE, category};
 use crate::support::*;

@@ -1,3 +1,5 @@
+//! The pages of `--listen`.
+
 use tokio::net::TcpStream;
 
 use super::ask;

@@ -1,3 +1,5 @@
+//! `--missing-parent` and `--orphan-timeout`.
+
 use serde_json::json;
 
 use crate::support::*;

@@ -1,3 +1,5 @@
+//! `--order strict`.
+
 use serde_json::json;
 
 use crate::support::*;

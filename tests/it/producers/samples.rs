@@ -5,8 +5,6 @@ use std::path::Path;
 
 use base64::prelude::*;
 use bytes::Bytes;
-use clap::{Args, Command, FromArgMatches};
-use kinrelay::cli::flags::Mistakes;
 use kinrelay::cli::flags::reading::ReadingFlags;
 use kinrelay::message::{self, Envelope, Properties, Reader};
 use lapin::types::{AMQPValue, FieldTable};
@@ -14,7 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::support::Message;
+use crate::support::{Message, check_flags};
 
 pub struct Producer {
     pub file: String,
@@ -81,15 +79,7 @@ pub fn producers() -> Vec<Producer> {
 
 /// `None` if the flags have a mistake.
 pub fn reader(flags: &str) -> Option<Reader> {
-    let command = ReadingFlags::augment_args(Command::new("kinrelay").no_binary_name(true));
-    let matches = command
-        .try_get_matches_from(flags.split_whitespace())
-        .ok()?;
-    let mut mistakes = Mistakes::default();
-    let reader = ReadingFlags::from_arg_matches(&matches)
-        .ok()?
-        .check(&mut mistakes);
-    mistakes.or(reader).ok()
+    check_flags(flags.split_whitespace(), ReadingFlags::check).ok()
 }
 
 impl Sample {

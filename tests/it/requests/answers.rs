@@ -1,3 +1,5 @@
+//! Conditions on answers, redirects, and mistakes in their flags.
+
 use serde_json::json;
 
 use super::product;

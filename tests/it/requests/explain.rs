@@ -1,3 +1,5 @@
+//! `kinrelay explain`.
+
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,3 +1,5 @@
+//! The headers of a request.
+
 use lapin::types::AMQPValue;
 use serde_json::json;
 

@@ -1,3 +1,5 @@
+//! Asking whether the service has an entity.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 

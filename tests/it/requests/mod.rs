@@ -9,13 +9,11 @@ mod queries;
 mod routes;
 mod to_queue;
 
-use clap::Parser;
-use kinrelay::cli::flags::Mistakes;
 use kinrelay::cli::flags::request::RequestFlags;
 use kinrelay::target::{Lookups, Target};
 use serde_json::json;
 
-use crate::support::{Message, Relay, Scene};
+use crate::support::{Message, Relay, Scene, check_flags};
 
 /// A relay with `flags`, and then with flags whose values have spaces.
 fn relay(scene: &Scene, flags: &str, spaced: &[(&str, &str)]) -> Relay {
@@ -32,13 +30,8 @@ fn product(action: &str, id: &str) -> Message {
 
 /// What `flags` make for the kind `product`, without a relay around it.
 fn adapters(flags: &[&str]) -> (Target, Lookups) {
-    #[derive(Parser)]
-    struct Line {
-        #[command(flatten)]
-        flags: RequestFlags,
-    }
-    let line = Line::parse_from(["run"].iter().chain(flags));
-    let mut mistakes = Mistakes::default();
-    let adapters = line.flags.check(&["product"], None, None, &mut mistakes);
-    mistakes.or(adapters).unwrap()
+    let adapters = check_flags(flags.iter().copied(), |flags: RequestFlags, mistakes| {
+        flags.check(&["product"], None, None, mistakes)
+    });
+    adapters.unwrap()
 }

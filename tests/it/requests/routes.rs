@@ -1,3 +1,5 @@
+//! `--route`.
+
 use serde_json::json;
 
 use super::{product, relay};

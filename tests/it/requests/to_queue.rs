@@ -1,3 +1,5 @@
+//! `--to-queue`.
+
 use lapin::message::Delivery;
 use lapin::types::AMQPValue;
 use serde_json::{Value, json};

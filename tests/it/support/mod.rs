@@ -8,6 +8,7 @@ pub mod catalogue;
 mod certificates;
 mod database;
 mod engines;
+mod flags;
 mod http;
 mod message;
 mod port;
@@ -25,6 +26,7 @@ pub use certificates::{Authority, Identity};
 pub use database::{Database, Engine};
 pub(crate) use engines::on_every_engine;
 pub use engines::subject;
+pub use flags::{broker_settings, check_flags, locks, parse_flags};
 pub use http::{Page, get};
 pub use message::Message;
 pub use port::Port;
@@ -35,7 +37,7 @@ pub use relay::{Output, Relay, kinrelay, run};
 pub use scene::{Scene, summary};
 pub use server::{Server, ServerKind, amqp_url, mysql_url, postgres_url, redis_url};
 pub use service::{Gate, Reply, Request, Service};
-pub use tap::{Tap, broker_settings, locks, numbered, numbers, parse_flags, tags};
+pub use tap::{Tap, numbered, numbers, tags};
 pub use wait::{A_WHILE, PATIENCE, eventually, eventually_within, throughout};
 
 /// A name that no other test uses, valid for a queue, a database or a relay.

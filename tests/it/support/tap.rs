@@ -1,33 +1,11 @@
-//! The broker and lock adapters without a relay around them.
+//! The broker adapter without a relay around it.
 
 use std::future::poll_fn;
 use std::ops::Range;
 
-use clap::{Args, Command};
 use kinrelay::broker::{Delivery, Event, Intake, Settings, Tag};
-use kinrelay::cli::flags::Mistakes;
-use kinrelay::cli::flags::broker::BrokerFlags;
-use kinrelay::cli::flags::locks::LockFlags;
-use kinrelay::lock::Locks;
 
-use super::{Message, PATIENCE, Queue};
-
-pub fn parse_flags<F: Args, S>(line: &str, check: impl FnOnce(F, &mut Mistakes) -> Option<S>) -> S {
-    let command = F::augment_args(Command::new("test").no_binary_name(true));
-    let matches = command.try_get_matches_from(line.split_whitespace());
-    let flags = F::from_arg_matches(&matches.unwrap()).unwrap();
-    let mut mistakes = Mistakes::default();
-    let settings = check(flags, &mut mistakes);
-    mistakes.or(settings).unwrap()
-}
-
-pub fn broker_settings(flags: &str) -> Settings {
-    parse_flags(flags, BrokerFlags::check)
-}
-
-pub fn locks(name: &str, flags: &str) -> Locks {
-    Locks::new(parse_flags(flags, LockFlags::check).redis.unwrap(), name)
-}
+use super::{Message, PATIENCE, Queue, broker_settings};
 
 /// Messages whose bodies are their numbers.
 pub fn numbered(numbers: Range<u32>) -> impl Iterator<Item = Message> {
