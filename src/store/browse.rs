@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::connection::Cells;
-use super::layout::{self, Scope, Shelf};
+use super::layout::{self, Column, Scope, Shelf};
 use super::read::LIST;
 use super::sql::Sql;
+use super::table::Cells;
 use super::{Result, Settings, Store, StoreError};
 use crate::message::Key;
 use crate::rules::{Entry, EntryId, Hold, Reason, State, Time};
@@ -28,11 +28,6 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// The [`Hold::at`] of the last entry.
-    pub fn at(&self) -> Time {
-        self.hold.at
-    }
-
     pub fn state(&self) -> State {
         self.hold.state
     }
@@ -93,7 +88,7 @@ impl Store {
     /// As [`Store::open`], but a mistyped location is an error and not a new, empty store.
     pub async fn open_existing(settings: Settings) -> Result<Self> {
         let mut store = Self::new(Arc::new(settings));
-        let has_tables = store.dialect().has_history.to_owned();
+        let has_tables = store.dialect().has_history.into();
         let file = store.settings.location.file();
         if file.is_some_and(|file| !file.exists())
             || store.connection.number(has_tables).await? == 0
@@ -186,7 +181,9 @@ impl Store {
     ) -> Result<Vec<Stored>> {
         let mut sql = self.select_by("awaits");
         sql.push("awaits IS NOT NULL AND awaits")
-            .is_in(awaited.iter().map(|key| self.scope.entity(key)));
+            .is_in(&Vec::from_iter(
+                awaited.iter().map(|key| self.scope.entity(key)),
+            ));
         if after.is_some() {
             sql.push(" AND ")
                 .between("turn", &self.turns_after(State::Orphan, after));
@@ -201,7 +198,7 @@ impl Store {
         for keys in keys.chunks(LIST) {
             let mut sql = self.select_by("place");
             sql.push("place")
-                .is_in(keys.iter().map(|key| self.scope.place(key, held)));
+                .is_each(keys.iter().map(|key| self.scope.place(key, held)));
             entries.extend(self.connection.rows(sql.take(), Stored::from).await?);
         }
         Ok(entries)
@@ -241,14 +238,16 @@ impl Store {
             let mut sql = Sql::queries(self.dialect());
             sql.push("SELECT awaits, count(*)").messages_by("awaits");
             sql.push("awaits IS NOT NULL AND awaits")
-                .is_in(keys.iter().map(|key| self.scope.entity(key)))
+                .is_in(&Vec::from_iter(
+                    keys.iter().map(|key| self.scope.entity(key)),
+                ))
                 .push(" GROUP BY awaits");
             counts.extend(self.connection.rows(sql.take(), counted).await?);
         }
         Ok(counts)
     }
 
-    async fn count_turns(&mut self, turns: Range<Vec<u8>>) -> Result<u64> {
+    async fn count_turns(&mut self, turns: Range<Column>) -> Result<u64> {
         let mut sql = Sql::queries(self.dialect());
         sql.push("SELECT count(*)")
             .messages_by("turn")
@@ -262,7 +261,7 @@ impl Store {
         sql
     }
 
-    fn turns_after(&self, state: State, after: Option<&Cursor>) -> Range<Vec<u8>> {
+    fn turns_after(&self, state: State, after: Option<&Cursor>) -> Range<Column> {
         let turns = self.scope.turns(state);
         after.map_or(turns.start, |cursor| {
             self.scope.turn(&cursor.hold, cursor.id)

@@ -1,6 +1,8 @@
 //! One transaction for all that has finished.
 
+use super::layout::{Column, Scope};
 use super::sql::Sql;
+use super::table::{Table, Value};
 use super::{Result, Store, StoreError, layout};
 use crate::message::Key;
 use crate::rules::{Entry, Ledger, Row, Time, Write};
@@ -24,7 +26,7 @@ impl Store {
             let standing: Vec<&Write> = standing.map(|(write, _)| write).collect();
             let error = match self.transact(&standing, receipts_expire).await {
                 Ok(()) => return Ok(held),
-                Err(error @ StoreError::Database(sqlx::Error::Database(_))) => error,
+                Err(error @ StoreError::Refused(_)) => error,
                 Err(error) => return Err(error),
             };
             if !self.mark_lost(writes, &mut held).await? {
@@ -73,12 +75,12 @@ impl Store {
             _ => None,
         });
         for ids in deleted.collect::<Vec<_>>().chunks(4096) {
-            sql.push("DELETE FROM kinrelay_messages WHERE id")
-                .is_in(ids)
-                .push(";");
-            sql.push("DELETE FROM kinrelay_parts WHERE id")
-                .is_in(ids)
-                .push(";");
+            for statement in [
+                "DELETE FROM kinrelay_messages WHERE id",
+                "DELETE FROM kinrelay_parts WHERE id",
+            ] {
+                sql.push(statement).is_each(ids.iter().cloned());
+            }
             self.send_if_full(&mut sql).await?;
         }
         self.connection.execute(sql.push("COMMIT").take()).await
@@ -90,25 +92,22 @@ impl Store {
             .iter()
             .filter_map(|write| Some((&write.key, write.ledger.as_ref()?)));
         let mut ledgers: Vec<(&Key, &Ledger)> = ledgers.collect();
-        ledgers.sort_unstable_by_key(|(key, _)| *key);
-        let (scope, revise) = (self.scope, self.dialect().revise);
-        let head = "INSERT INTO kinrelay_ledger (entity, revision, standing, record) VALUES ";
-        self.insert(
-            sql,
-            head,
-            ledgers,
-            |sql| sql.push(revise),
-            |sql, (key, ledger)| {
-                sql.bytes(&scope.entity(key))
-                    .push(",")
-                    .int(ledger.revision)
-                    .push(",")
-                    .int(ledger.standing as i64);
-                sql.push(",").bytes(&postcard::to_stdvec(ledger)?);
-                Ok(())
-            },
-        )
-        .await
+        ledgers.sort_unstable_by_key(|(key, ledger)| (ledger.revision > 1, *key));
+        let (new, revised) = ledgers.split_at(ledgers.partition_point(|(_, it)| it.revision == 1));
+        let scope = self.scope;
+        // A plain insert is cheaper, and fails as well if the race is lost.
+        for (ledgers, on_conflict) in [(new, ""), (revised, self.dialect().revise)] {
+            let into = "kinrelay_ledger (entity, revision, standing, record)";
+            let row = |rows: &mut Table, (key, ledger): &(&Key, &Ledger)| {
+                rows.bytes(&scope.entity(key)).int(ledger.revision);
+                rows.int(ledger.standing as i64).record(ledger).map(drop)
+            };
+            self.bulk(sql, ledgers, row, |sql, rows| {
+                sql.insert(into, rows, on_conflict)
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     async fn write_receipts(
@@ -133,17 +132,17 @@ impl Store {
             );
         }
         receipts.sort_unstable();
-        let head = "INSERT INTO kinrelay_receipts (receipt, expires) VALUES ";
-        self.insert(
-            sql,
-            head,
-            receipts,
-            |sql| sql.or_keep("expires"),
-            |sql, receipt| {
-                sql.bytes(&receipt).push(",").int(expire);
-                Ok(())
-            },
-        )
+        let (into, keep) = (
+            "kinrelay_receipts (receipt, expires)",
+            self.dialect().or_keep("expires"),
+        );
+        let row = |rows: &mut Table, receipt: &Column| {
+            rows.bytes(receipt).int(expire);
+            Ok(())
+        };
+        self.bulk(sql, &receipts, row, |sql, rows| {
+            sql.insert(into, rows, &keep)
+        })
         .await
     }
 
@@ -155,28 +154,19 @@ impl Store {
         let inserted: Vec<(&Key, &Entry)> = inserted.collect();
         let (scope, overwrite) = (self.scope, self.dialect().overwrite_message);
         let mut long = Vec::new();
-        let head =
-            "INSERT INTO kinrelay_messages (id, place, turn, awaits, entry, message) VALUES ";
-        self.insert(
-            sql,
-            head,
-            inserted,
-            |sql| sql.push(overwrite),
-            |sql, (key, entry)| {
-                let missing =
-                    || StoreError::Unusable(format!("a new entry of {key} has no message"));
-                let message = entry.message.as_ref().ok_or_else(missing)?.encode();
-                sql.bytes(&layout::id(entry.id));
-                for (_, value) in columns(scope, key, entry)? {
-                    sql.push(",").bytes_or_null(value.as_deref());
-                }
-                sql.push(",").bytes(&message[..message.len().min(PART)]);
-                if message.len() >= PART {
-                    long.push((layout::id(entry.id), message));
-                }
-                Ok(())
-            },
-        )
+        let into = "kinrelay_messages (place, turn, awaits, entry, id, message)";
+        let row = |rows: &mut Table, &(key, entry): &(&Key, &Entry)| {
+            let missing = || StoreError::Unusable(format!("a new entry of {key} has no message"));
+            let message = entry.message.as_ref().ok_or_else(missing)?.encode();
+            describe(rows, scope, key, entry)?.bytes(&message[..message.len().min(PART)]);
+            if message.len() >= PART {
+                long.push((layout::id(entry.id), message));
+            }
+            Ok(())
+        };
+        self.bulk(sql, &inserted, row, |sql, rows| {
+            sql.insert(into, rows, overwrite)
+        })
         .await?;
         // A message that fills its first part exactly gets an empty second, so that one is always there.
         let mut parts = Vec::new();
@@ -190,64 +180,56 @@ impl Store {
                 )
             }));
         }
-        let head = "INSERT INTO kinrelay_parts (id, part, message) VALUES ";
-        self.insert(
-            sql,
-            head,
-            parts,
-            |sql| sql.or_keep("part"),
-            |sql, (id, part, bytes)| {
-                sql.bytes(id)
-                    .push(",")
-                    .int(part as i64)
-                    .push(",")
-                    .bytes(bytes);
-                Ok(())
-            },
-        )
-        .await
+        let (into, keep) = (
+            "kinrelay_parts (id, part, message)",
+            self.dialect().or_keep("part"),
+        );
+        let row = |rows: &mut Table, &(id, part, bytes): &(&Column, usize, &[u8])| {
+            rows.bytes(id).int(part as i64).bytes(bytes);
+            Ok(())
+        };
+        self.bulk(sql, &parts, row, |sql, rows| sql.insert(into, rows, &keep))
+            .await
     }
 
     async fn update_messages(&mut self, sql: &mut Sql, writes: &[&Write]) -> Result<()> {
+        let mut updated = Vec::new();
         for write in writes {
-            for row in &write.rows {
-                let Row::Update(entry) = row else { continue };
-                let mut before = "UPDATE kinrelay_messages SET ";
-                for (column, value) in columns(self.scope, &write.key, entry)? {
-                    sql.push(before)
-                        .push(column)
-                        .push(" = ")
-                        .bytes_or_null(value.as_deref());
-                    before = ", ";
-                }
-                sql.push(" WHERE id = ")
-                    .bytes(&layout::id(entry.id))
-                    .push(";");
-                self.send_if_full(sql).await?;
-            }
+            updated.extend(write.rows.iter().filter_map(|row| match row {
+                Row::Update(entry) => Some((&write.key, &**entry)),
+                _ => None,
+            }));
         }
-        Ok(())
+        let scope = self.scope;
+        let update =
+            "UPDATE kinrelay_messages SET place = ?, turn = ?, awaits = ?, entry = ? WHERE id = ?";
+        let row = |rows: &mut Table, &(key, entry): &(&Key, &Entry)| {
+            describe(rows, scope, key, entry).map(drop)
+        };
+        self.bulk(sql, &updated, row, |sql, rows| sql.for_each(update, rows))
+            .await
     }
 
-    /// As few statements as the packet size allows, each of `head`, rows of `values`, and `tail`.
-    async fn insert<T>(
+    /// Makes a `row` of each item, and of those a `statement` for each packet that they take.
+    async fn bulk<T>(
         &mut self,
         sql: &mut Sql,
-        head: &'static str,
-        items: Vec<T>,
-        tail: impl Fn(&mut Sql) -> &mut Sql,
-        mut values: impl FnMut(&mut Sql, T) -> Result<()>,
+        items: &[T],
+        mut row: impl FnMut(&mut Table, &T) -> Result<()>,
+        statement: impl Fn(&mut Sql, Table),
     ) -> Result<()> {
-        let (mut left, mut open) = (items.len(), false);
-        for item in items {
-            values(sql.push(if open { "," } else { head }).push("("), item)?;
-            left -= 1;
-            open = left > 0 && sql.len() < self.dialect().packet;
-            sql.push(")");
-            if !open {
-                tail(sql).push(";");
-                self.send_if_full(sql).await?;
+        let mut items = items.iter().peekable();
+        while items.peek().is_some() {
+            let (mut rows, room) = (
+                Table::default(),
+                self.dialect().packet.saturating_sub(sql.len()),
+            );
+            while let Some(item) = items.next_if(|_| rows.size() <= room) {
+                row(&mut rows, item)?;
+                rows.end_row();
             }
+            statement(sql, rows);
+            self.send_if_full(sql).await?;
         }
         Ok(())
     }
@@ -266,16 +248,17 @@ fn rows<'a>(writes: &[&'a Write]) -> impl Iterator<Item = &'a Row> {
     writes.iter().flat_map(|write| &write.rows)
 }
 
-/// A name and a value.
-type Column = (&'static str, Option<Vec<u8>>);
-
-/// Those that change as an entry moves on.
-fn columns(scope: layout::Scope, key: &Key, entry: &Entry) -> Result<[Column; 4]> {
+/// The columns that change as an entry moves on, and then its id.
+fn describe<'a>(
+    rows: &'a mut Table,
+    scope: Scope,
+    key: &Key,
+    entry: &Entry,
+) -> Result<&'a mut Table> {
     let hold = &entry.hold;
-    Ok([
-        ("place", Some(scope.place(key, hold.state.is_held()))),
-        ("turn", Some(scope.turn(hold, entry.id))),
-        ("awaits", hold.awaits.as_ref().map(|key| scope.entity(key))),
-        ("entry", Some(postcard::to_stdvec(entry)?)),
-    ])
+    let awaits = hold.awaits.as_ref().map(|key| scope.entity(key));
+    rows.bytes(&scope.place(key, hold.state.is_held()));
+    rows.bytes(&scope.turn(hold, entry.id));
+    rows.push(awaits.as_deref().map_or(Value::Null, Value::Bytes));
+    Ok(rows.record(entry)?.bytes(&layout::id(entry.id)))
 }

@@ -1,15 +1,26 @@
 //! All SQL that differs between the databases.
 
+/// The cheapest way to give one statement many values.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Bulk {
+    /// It is prepared once, and run for each row.
+    Prepared,
+    /// An array literal for each column, which is one token to parse and one node to plan.
+    Arrays,
+    Lists,
+}
+
 #[derive(Debug)]
 pub(super) struct Dialect {
     /// In order. The `n`th records version `n + 1` itself.
     pub migrations: &'static [&'static str],
     /// What goes before and after the hexadecimal digits of a bytes literal.
     pub bytes: (&'static str, &'static str),
+    pub bulk: Bulk,
     /// Run on each new connection.
     pub session: &'static str,
     pub begin: &'static str,
-    /// A transaction's text is sent once there is this much of it.
+    /// A transaction is sent on once there is this much of it, as text.
     pub packet: usize,
     /// What ends each such packet and what starts the next, so that a client that freezes or
     /// vanishes between the two does not keep its row locks.
@@ -22,14 +33,21 @@ pub(super) struct Dialect {
     /// Overwrites ledger rows, and breaks `NOT NULL` unless each is at the revision before.
     pub revise: &'static str,
     pub overwrite_message: &'static str,
-    /// Leaves an existing row as it is. `{}` is any column.
-    pub keep: &'static str,
+    /// `{}` is any column.
+    keep: &'static str,
     /// The database's clock, in milliseconds since 1970.
     pub now: &'static str,
     pub has_history: &'static str,
     /// Gives the number 1 once no other process is migrating.
     pub lock_schema: &'static str,
     pub unlock_schema: &'static str,
+}
+
+impl Dialect {
+    /// Ends an `INSERT` that leaves existing rows, which have `column`, as they are.
+    pub fn or_keep(&self, column: &str) -> String {
+        self.keep.replace("{}", column)
+    }
 }
 
 const ON_CONFLICT_REVISE: &str = " ON CONFLICT (entity) DO UPDATE SET standing = excluded.standing, \
@@ -42,13 +60,13 @@ const ON_CONFLICT_OVERWRITE: &str = " ON CONFLICT (id) DO UPDATE SET place = exc
 pub(super) const SQLITE: Dialect = Dialect {
     migrations: &[include_str!("../../migrations/sqlite/0001_initial.sql")],
     bytes: ("X'", "'"),
+    bulk: Bulk::Prepared,
     // A checkpoint writes each page once however often it changed, so rare ones cost less. Another
     // connection's commit empties the cache, so only a writer gains from a large one.
     session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000; \
         PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -512",
     begin: "PRAGMA cache_size = -3072; BEGIN IMMEDIATE;",
-    // SQLite copies all the text that remains each time it prepares a statement.
-    packet: 32 << 10,
+    packet: 2 << 20,
     between_packets: ("", ""),
     steer: "",
     index: Some((" INDEXED BY ", "")),
@@ -65,6 +83,7 @@ pub(super) const SQLITE: Dialect = Dialect {
 pub(super) const POSTGRES: Dialect = Dialect {
     migrations: &[include_str!("../../migrations/postgres/0001_initial.sql")],
     bytes: ("E'\\\\x", "'"),
+    bulk: Bulk::Arrays,
     session: "",
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; \
         SET LOCAL lock_timeout = '20s'; \
@@ -88,6 +107,7 @@ pub(super) const POSTGRES: Dialect = Dialect {
 pub(super) const MYSQL: Dialect = Dialect {
     migrations: &[include_str!("../../migrations/mysql/0001_initial.sql")],
     bytes: ("X'", "'"),
+    bulk: Bulk::Lists,
     // Strict, or the NULL of a lost race would be stored as 0. Read committed takes no gap locks.
     session: "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1, \
         innodb_lock_wait_timeout = 20; \

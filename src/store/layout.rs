@@ -5,9 +5,14 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{Result, StoreError};
 use crate::message::{Digest, Key};
 use crate::rules::{EntryId, Hold, Reason, Standing, State, Time};
+
+/// The value of a key column. Most need no allocation.
+pub(super) type Column = SmallVec<[u8; 64]>;
 
 /// The first bytes of a digest of `--name`.
 #[derive(Debug, Clone, Copy)]
@@ -57,64 +62,64 @@ impl Scope {
     }
 
     /// `kinrelay_ledger.entity` and `kinrelay_messages.awaits`: the key.
-    pub fn entity(self, key: &Key) -> Vec<u8> {
-        [&self.0, key.as_str().as_bytes()].concat()
+    pub fn entity(self, key: &Key) -> Column {
+        join([&self.0, key.as_str().as_bytes()])
     }
 
     /// `kinrelay_receipts.receipt`: the key, then the identity. Of an event's key, which holds the
     /// identity already, only the start is kept: enough for ids that begin with a time to lie together.
-    pub fn receipt(self, key: &Key, identity: &Digest) -> Vec<u8> {
+    pub fn receipt(self, key: &Key, identity: &Digest) -> Column {
         let text = key.as_str().as_bytes();
         let kept = if key.is_event() {
             text.len().min(EVENT_START)
         } else {
             text.len()
         };
-        [&self.0, &text[..kept], &[END], &identity.0].concat()
+        join([&self.0, &text[..kept], &[END], &identity.0])
     }
 
-    pub fn receipts_of(self, key: &Key) -> Range<Vec<u8>> {
-        let start = [&self.entity(key)[..], &[END]].concat();
-        start.clone()..[&start[..], &[END; 17]].concat()
+    pub fn receipts_of(self, key: &Key) -> Range<Column> {
+        let start = join([&self.entity(key), &[END]]);
+        start.clone()..join([&start, &[END; 17]])
     }
 
     /// `kinrelay_messages.place`: 0 if it is held and 1 if it is history, then the key.
-    pub fn place(self, key: &Key, held: bool) -> Vec<u8> {
-        [&self.0[..], &[u8::from(!held)], key.as_str().as_bytes()].concat()
+    pub fn place(self, key: &Key, held: bool) -> Column {
+        join([&self.0, &[u8::from(!held)], key.as_str().as_bytes()])
     }
 
-    pub fn held_places(self) -> Range<Vec<u8>> {
-        [&self.0[..], &[0]].concat()..[&self.0[..], &[1]].concat()
+    pub fn held_places(self) -> Range<Column> {
+        join([&self.0, &[0]])..join([&self.0, &[1]])
     }
 
     /// `kinrelay_messages.turn`: the shelf, the hold's time, then the id.
-    pub fn turn(self, hold: &Hold, entry: EntryId) -> Vec<u8> {
-        [&self.turn_at(Shelf::of(hold), hold.at)[..], &id(entry)].concat()
+    pub fn turn(self, hold: &Hold, entry: EntryId) -> Column {
+        join([&self.turn_at(Shelf::of(hold), hold.at), &id(entry)])
     }
 
     /// Sorts before every turn on `shelf` at `at` or later.
-    pub fn turn_at(self, shelf: Shelf, at: Time) -> Vec<u8> {
-        [&self.0[..], &[shelf as u8], &at.max(0).to_be_bytes()].concat()
+    pub fn turn_at(self, shelf: Shelf, at: Time) -> Column {
+        join([&self.0, &[shelf as u8], &at.max(0).to_be_bytes()])
     }
 
-    pub fn turns(self, state: State) -> Range<Vec<u8>> {
+    pub fn turns(self, state: State) -> Range<Column> {
         let (first, last) = Shelf::all_of(state);
-        self.turn_at(first, 0)..[&self.0[..], &[last as u8, END]].concat()
+        self.turn_at(first, 0)..join([&self.0, &[last as u8, END]])
     }
 
     /// Every value of a column that starts with `start`.
-    pub fn starting_with(start: Vec<u8>) -> Range<Vec<u8>> {
-        start.clone()..[&start[..], &[END]].concat()
+    pub fn starting_with(start: Column) -> Range<Column> {
+        start.clone()..join([&start, &[END]])
     }
 
-    pub fn all_entities(self) -> Range<Vec<u8>> {
-        Self::starting_with(self.0.to_vec())
+    pub fn all_entities(self) -> Range<Column> {
+        Self::starting_with(join([&self.0]))
     }
 }
 
 /// `kinrelay_messages.id`: the writer first, so that each writer's ids are one range.
-pub(super) fn id(id: EntryId) -> [u8; 16] {
-    (u128::from(id.writer) << 64 | u128::from(id.arrived as u64)).to_be_bytes()
+pub(super) fn id(id: EntryId) -> Column {
+    join([&id.writer.to_be_bytes(), &id.arrived.to_be_bytes()])
 }
 
 pub(super) fn id_from(column: &[u8]) -> Result<EntryId> {
@@ -146,6 +151,12 @@ pub(super) fn standing_from(column: i64) -> Result<Standing> {
     let mut all = [Unknown, Assumed, Placeholder, Live, Deleted].into_iter();
     all.find(|&standing| standing as i64 == column)
         .ok_or_else(|| corrupt("standing"))
+}
+
+fn join<const N: usize>(parts: [&[u8]; N]) -> Column {
+    let mut column = Column::new();
+    parts.iter().for_each(|part| column.extend_from_slice(part));
+    column
 }
 
 fn key_from(bytes: Option<&[u8]>) -> Result<Key> {

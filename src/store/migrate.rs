@@ -11,45 +11,31 @@ impl Store {
         if self.schema_version().await? == dialect.migrations.len() {
             return Ok(());
         }
-        if self
-            .connection
-            .number(dialect.lock_schema.to_owned())
-            .await?
-            != 1
-        {
+        if self.connection.number(dialect.lock_schema.into()).await? != 1 {
             return Err(StoreError::Timeout(Duration::from_secs(20)));
         }
         for migration in &dialect.migrations[self.schema_version().await?..] {
             self.connection
-                .execute((*migration).to_owned())
+                .execute((*migration).into())
                 .await
                 .map_err(|error| match error {
-                    StoreError::Database(sqlx::Error::Database(cause)) => {
-                        StoreError::Unusable(format!(
-                            "the schema cannot be brought up to date: {cause}; \
+                    StoreError::Refused(cause) => StoreError::Unusable(format!(
+                        "the schema cannot be brought up to date: {cause}; \
                      have a user with that right run `kinrelay migrate`"
-                        ))
-                    }
+                    )),
                     error => error,
                 })?;
         }
-        self.connection
-            .execute(dialect.unlock_schema.to_owned())
-            .await
+        self.connection.execute(dialect.unlock_schema.into()).await
     }
 
     async fn schema_version(&mut self) -> Result<usize> {
         let dialect = self.dialect();
-        if self
-            .connection
-            .number(dialect.has_history.to_owned())
-            .await?
-            == 0
-        {
+        if self.connection.number(dialect.has_history.into()).await? == 0 {
             return Ok(0);
         }
         let latest = "SELECT COALESCE(max(version), 0) FROM kinrelay_migrations";
-        let found = self.connection.number(latest.to_owned()).await?;
+        let found = self.connection.number(latest.into()).await?;
         let known = dialect.migrations.len();
         usize::try_from(found).ok().filter(|&found| found <= known).ok_or_else(|| {
             StoreError::Unusable(format!(

@@ -1,18 +1,21 @@
 //! The ledger, the receipts and the stored messages, in SQLite, PostgreSQL or MySQL.
 //!
 //! Every column is an integer or bytes, so a statement is text with decimal and hexadecimal
-//! literals. That needs no escaping and no prepared statements, sends a whole batch in one round
-//! trip, and passes through any connection pooler. `layout` says what the bytes are, and
-//! `dialect` holds all SQL that differs between the databases.
+//! literals. That needs no escaping, sends a whole batch to a server in one round trip, and passes
+//! through any connection pooler. `layout` says what the bytes are, and `dialect` how the
+//! databases' SQL differs.
 
 mod browse;
 mod commit;
 mod connection;
 mod dialect;
 mod layout;
+mod location;
 mod migrate;
 mod read;
 mod sql;
+mod sqlite;
+mod table;
 mod tenure;
 mod upkeep;
 
@@ -20,7 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use browse::{Cursor, Stored};
-pub use connection::Location;
+pub use location::Location;
 pub use read::{Found, Query};
 pub use tenure::{Claim, Tenure};
 pub use upkeep::Awaited;
@@ -38,7 +41,10 @@ pub struct Settings {
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{0}")]
-    Database(#[from] sqlx::Error),
+    Unreachable(String),
+    /// The database has answered with an error.
+    #[error("{0}")]
+    Refused(String),
     #[error("the database did not answer within {0:?}")]
     Timeout(Duration),
     #[error("a stored row cannot be read: {0}")]
@@ -52,6 +58,15 @@ impl StoreError {
     /// Whether waiting may help.
     pub fn may_pass(&self) -> bool {
         !matches!(self, Self::Corrupt(_) | Self::Unusable(_))
+    }
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::Database(cause) => Self::Refused(cause.to_string()),
+            error => Self::Unreachable(error.to_string()),
+        }
     }
 }
 

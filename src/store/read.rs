@@ -3,8 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::commit::PART;
-use super::connection::Cells;
-use super::sql::Sql;
+use super::layout::Column;
+use super::sql::{Script, Sql};
+use super::table::Cells;
 use super::{Result, Store, layout};
 use crate::message::{Digest, Key, Message};
 use crate::rules::{Entity, Entry, EntryId, Ledger, Standing};
@@ -30,12 +31,13 @@ pub struct Found {
     ledgers: HashMap<Key, Ledger>,
     held: HashMap<Key, Vec<Entry>>,
     standings: HashMap<Key, Standing>,
-    receipts: HashSet<Vec<u8>>,
+    receipts: HashSet<Column>,
     pub has_receipt: Vec<bool>,
     pub messages: HashMap<EntryId, Message>,
     /// The spans, by their first id, that still have a held entry.
     pub occupied: HashSet<EntryId>,
-    bodies: HashMap<EntryId, Vec<u8>>,
+    /// The first parts of long messages.
+    unfinished: Vec<(EntryId, Vec<u8>)>,
 }
 
 impl Found {
@@ -73,8 +75,13 @@ impl Found {
                     layout::standing_from(row.int(2)?)?,
                 )
             }
-            3 => _ = self.receipts.insert(first),
-            4 => _ = self.bodies.insert(layout::id_from(&first)?, row.bytes(2)?),
+            3 => _ = self.receipts.insert(Column::from_slice(&first)),
+            4 => match (layout::id_from(&first)?, row.bytes(2)?) {
+                (id, body) if body.len() < PART => {
+                    _ = self.messages.insert(id, Message::decode(&body)?)
+                }
+                (id, start) => self.unfinished.push((id, start.into_owned())),
+            },
             _ => _ = self.occupied.insert(layout::id_from(&first)?),
         }
         Ok(())
@@ -111,8 +118,8 @@ impl Store {
             .iter()
             .map(|wanted| found.receipts.contains(&receipt(wanted)))
             .collect();
-        for (id, mut body) in std::mem::take(&mut found.bodies) {
-            if body.len() < PART || self.read_parts(id, &mut body).await? {
+        for (id, mut body) in std::mem::take(&mut found.unfinished) {
+            if self.read_parts(id, &mut body).await? {
                 found.messages.insert(id, Message::decode(&body)?);
             }
         }
@@ -120,38 +127,27 @@ impl Store {
     }
 
     /// The ledger goes first: entries that are newer than their revision only cost a lost race.
-    fn select(&self, query: &Query, start: usize) -> String {
-        fn page<T>(all: &[T], start: usize) -> Option<std::iter::Take<std::slice::Iter<'_, T>>> {
-            all.get(start..)
-                .filter(|rest| !rest.is_empty())
-                .map(|rest| rest.iter().take(LIST))
+    fn select(&self, query: &Query, start: usize) -> Script {
+        fn page<T>(all: &[T], start: usize) -> impl Iterator<Item = &T> {
+            all.iter().skip(start).take(LIST)
         }
         let (scope, mut sql) = (self.scope, Sql::queries(self.dialect()));
-        if let Some(keys) = page(&query.entities, start) {
-            let mut entities = keys.clone().filter(|key| !key.is_event()).peekable();
-            if entities.peek().is_some() {
-                sql.push("SELECT 0, entity, record FROM kinrelay_ledger WHERE entity");
-                sql.is_in(entities.map(|key| scope.entity(key))).push(";");
-            }
-            sql.push("SELECT 1, place, entry")
-                .messages_by("place")
-                .push("place");
-            sql.is_in(keys.map(|key| scope.place(key, true))).push(";");
-        }
-        if let Some(keys) = page(&query.parents, start) {
-            sql.push("SELECT 2, entity, standing FROM kinrelay_ledger WHERE entity");
-            sql.is_in(keys.map(|key| scope.entity(key))).push(";");
-        }
-        if let Some(receipts) = page(&query.receipts, start) {
-            sql.push("SELECT 3, receipt FROM kinrelay_receipts WHERE receipt");
-            sql.is_in(receipts.map(|(key, identity)| scope.receipt(key, identity)))
-                .push(";");
-        }
-        if let Some(ids) = page(&query.messages, start) {
-            sql.push("SELECT 4, id, message FROM kinrelay_messages WHERE id");
-            sql.is_in(ids.copied().map(layout::id)).push(";");
-        }
-        for &(first, last) in page(&query.spans, start).into_iter().flatten() {
+        let entities = page(&query.entities, start).filter(|key| !key.is_event());
+        sql.push("SELECT 0, entity, record FROM kinrelay_ledger WHERE entity");
+        sql.is_each(entities.map(|key| scope.entity(key)));
+        sql.push("SELECT 1, place, entry")
+            .messages_by("place")
+            .push("place");
+        sql.is_each(page(&query.entities, start).map(|key| scope.place(key, true)));
+        sql.push("SELECT 2, entity, standing FROM kinrelay_ledger WHERE entity");
+        sql.is_each(page(&query.parents, start).map(|key| scope.entity(key)));
+        sql.push("SELECT 3, receipt FROM kinrelay_receipts WHERE receipt");
+        sql.is_each(
+            page(&query.receipts, start).map(|(key, identity)| scope.receipt(key, identity)),
+        );
+        sql.push("SELECT 4, id, message FROM kinrelay_messages WHERE id");
+        sql.is_each(page(&query.messages, start).map(|&id| layout::id(id)));
+        for &(first, last) in page(&query.spans, start) {
             sql.push("SELECT 5, ")
                 .bytes(&layout::id(first))
                 .push(" FROM (SELECT place FROM kinrelay_messages");
@@ -177,7 +173,8 @@ impl Store {
         let mut any = false;
         self.connection
             .run(sql.take(), &mut |row| {
-                row.bytes(0).map(|part| _ = (any = true, body.extend(part)))
+                row.bytes(0)
+                    .map(|part| _ = (any = true, body.extend_from_slice(&part)))
             })
             .await?;
         Ok(any)

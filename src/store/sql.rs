@@ -1,13 +1,39 @@
-//! Statement text. Values enter it only as decimal or hexadecimal digits.
+//! Statements. Values enter their text only as decimal or hexadecimal digits.
 
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::dialect::Dialect;
+use super::dialect::{Bulk, Dialect};
+use super::layout::Column;
+use super::table::{Table, Value};
+
+/// Statements for one round trip.
+#[derive(Default)]
+pub(super) struct Script {
+    pub text: String,
+    /// In order. Only [`Bulk::Prepared`] makes any.
+    pub repeats: Vec<Repeat>,
+}
+
+/// A statement that is run for each of some rows, which fill its `?`s.
+pub(super) struct Repeat {
+    pub span: Range<usize>,
+    pub rows: Table,
+}
+
+impl From<&str> for Script {
+    fn from(text: &str) -> Self {
+        Self {
+            text: text.to_owned(),
+            repeats: Vec::new(),
+        }
+    }
+}
 
 pub(super) struct Sql {
     dialect: &'static Dialect,
     text: String,
+    repeats: Vec<Repeat>,
 }
 
 impl Sql {
@@ -15,24 +41,28 @@ impl Sql {
         Self {
             dialect,
             text: String::new(),
+            repeats: Vec::new(),
         }
     }
 
     /// The start of one or more queries.
     pub fn queries(dialect: &'static Dialect) -> Self {
-        Self {
-            dialect,
-            text: dialect.steer.to_owned(),
-        }
+        let mut sql = Self::new(dialect);
+        sql.push(dialect.steer);
+        sql
     }
 
     pub fn len(&self) -> usize {
-        self.text.len()
+        let values = self.repeats.iter().map(|repeat| repeat.rows.size());
+        self.text.len() + values.sum::<usize>()
     }
 
-    /// The text so far, leaving none.
-    pub fn take(&mut self) -> String {
-        std::mem::take(&mut self.text)
+    /// The statements so far, leaving none.
+    pub fn take(&mut self) -> Script {
+        Script {
+            text: std::mem::take(&mut self.text),
+            repeats: std::mem::take(&mut self.repeats),
+        }
     }
 
     pub fn push(&mut self, sql: &'static str) -> &mut Self {
@@ -46,35 +76,77 @@ impl Sql {
     }
 
     pub fn bytes(&mut self, value: &[u8]) -> &mut Self {
-        let mut digits = [0; 512];
-        self.text.reserve(2 * value.len());
-        self.push(self.dialect.bytes.0);
-        for chunk in value.chunks(digits.len() / 2) {
-            let digits = const_hex::encode_to_str(chunk, &mut digits[..2 * chunk.len()]);
-            self.text.push_str(digits.map_or("", |digits| digits));
-        }
-        self.push(self.dialect.bytes.1)
-    }
-
-    pub fn bytes_or_null(&mut self, value: Option<&[u8]>) -> &mut Self {
-        match value {
-            Some(value) => self.bytes(value),
-            None => self.push("NULL"),
-        }
+        let (before, after) = self.dialect.bytes;
+        self.push(before).hex(value).push(after)
     }
 
     /// ` IN (…)`, of at least one value.
-    pub fn is_in<B: AsRef<[u8]>>(&mut self, values: impl IntoIterator<Item = B>) -> &mut Self {
-        self.push(" IN (");
-        for (index, value) in values.into_iter().enumerate() {
-            self.push(if index == 0 { "" } else { "," })
-                .bytes(value.as_ref());
+    pub fn is_in<B: AsRef<[u8]>>(&mut self, values: &[B]) -> &mut Self {
+        let values = values.iter().map(|value| Value::Bytes(value.as_ref()));
+        match self.dialect.bulk {
+            Bulk::Arrays => self.push(" = ANY (").array(values).push(")"),
+            Bulk::Lists | Bulk::Prepared => self.push(" IN ").list(values),
         }
-        self.push(")")
+    }
+
+    /// Ends a statement whose rows are in no order with [`Sql::is_in`], unless there are no `keys`.
+    pub fn is_each(&mut self, keys: impl Iterator<Item = Column>) {
+        // In order, each page of the index is read once.
+        let mut keys = Vec::from_iter(keys);
+        keys.sort_unstable();
+        keys.dedup();
+        if keys.is_empty() {
+            self.text.truncate(self.statement_start());
+        } else if self.dialect.bulk == Bulk::Prepared {
+            let mut rows = Table::default();
+            keys.iter().for_each(|key| rows.bytes(key).end_row());
+            self.push(" = ?").repeat(rows);
+        } else {
+            self.is_in(&keys).push(";");
+        }
+    }
+
+    /// Inserts at least one row `into` a table and its columns.
+    pub fn insert(&mut self, into: &'static str, rows: Table, on_conflict: &str) {
+        let width = rows.rows().next().map_or(0, |row| row.values().count());
+        self.push("INSERT INTO ").push(into);
+        match self.dialect.bulk {
+            Bulk::Prepared => self
+                .push(" VALUES (")
+                .joined(0..width, |sql, _| sql.push("?"))
+                .push(")"),
+            Bulk::Lists => self
+                .push(" VALUES ")
+                .joined(rows.rows(), |sql, row| sql.list(row.values())),
+            Bulk::Arrays => self.push(" SELECT ").joined(0..width, |sql, column| {
+                let values = rows.rows().map(|row| row.value(column));
+                sql.push("unnest(").array(values).push(")")
+            }),
+        };
+        self.text.push_str(on_conflict);
+        match self.dialect.bulk {
+            Bulk::Prepared => self.repeat(rows),
+            Bulk::Lists | Bulk::Arrays => _ = self.push(";"),
+        }
+    }
+
+    /// `statement` once for each of `rows`, whose values fill its `?`s.
+    pub fn for_each(&mut self, statement: &'static str, rows: Table) {
+        if self.dialect.bulk == Bulk::Prepared {
+            return self.push(statement).repeat(rows);
+        }
+        for row in rows.rows() {
+            let mut values = row.values();
+            for piece in statement.split('?') {
+                self.push(piece);
+                values.next().map(|value| self.value(value));
+            }
+            self.push(";");
+        }
     }
 
     /// That `column` lies strictly between two values.
-    pub fn between(&mut self, column: &'static str, bounds: &Range<Vec<u8>>) -> &mut Self {
+    pub fn between(&mut self, column: &'static str, bounds: &Range<Column>) -> &mut Self {
         self.push(column).push(" > ").bytes(&bounds.start);
         self.push(" AND ")
             .push(column)
@@ -98,9 +170,61 @@ impl Sql {
         self.push(" LIMIT ").int(rows as i64).push(";")
     }
 
-    /// Ends an `INSERT` that leaves existing rows, which have `column`, as they are.
-    pub fn or_keep(&mut self, column: &'static str) -> &mut Self {
-        self.text.push_str(&self.dialect.keep.replace("{}", column));
+    /// No literal holds a semicolon.
+    fn statement_start(&self) -> usize {
+        self.text.rfind(';').map_or(0, |at| at + 1)
+    }
+
+    fn repeat(&mut self, rows: Table) {
+        let span = self.statement_start()..self.text.len();
+        self.repeats.push(Repeat { span, rows });
+        self.push(";");
+    }
+
+    fn value(&mut self, value: Value) -> &mut Self {
+        match value {
+            Value::Null => self.push("NULL"),
+            Value::Int(number) => self.int(number),
+            Value::Bytes(bytes) => self.bytes(bytes),
+        }
+    }
+
+    fn list<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> &mut Self {
+        self.push("(").joined(values, Self::value).push(")")
+    }
+
+    /// Between dollars, a backslash means the same whatever the server's settings.
+    fn array<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> &mut Self {
+        let mut end = "}$$::bytea[]";
+        self.push("$${").joined(values, |sql, value| match value {
+            Value::Bytes(bytes) => sql.push(r"\\x").hex(bytes),
+            Value::Null => sql.value(value),
+            Value::Int(_) => {
+                end = "}$$::bigint[]";
+                sql.value(value)
+            }
+        });
+        self.push(end)
+    }
+
+    fn joined<T>(
+        &mut self,
+        items: impl Iterator<Item = T>,
+        mut write: impl FnMut(&mut Self, T) -> &mut Self,
+    ) -> &mut Self {
+        for (index, item) in items.enumerate() {
+            write(self.push(if index == 0 { "" } else { "," }), item);
+        }
+        self
+    }
+
+    fn hex(&mut self, value: &[u8]) -> &mut Self {
+        let mut digits = [0; 256];
+        self.text.reserve(2 * value.len());
+        for chunk in value.chunks(digits.len() / 2) {
+            let digits = const_hex::encode_to_str(chunk, &mut digits[..2 * chunk.len()]);
+            self.text.push_str(digits.map_or("", |digits| digits));
+        }
         self
     }
 }

@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::time::Duration;
 
 use super::sql::Sql;
+use super::table::Table;
 use super::{Result, Store, StoreError};
 use crate::message::Digest;
 
@@ -78,17 +79,14 @@ impl Store {
         );
         let token = format!("{:032x}", fastrand::u128(..));
         let mut sql = Sql::new(dialect);
+        let mut row = Table::default();
+        row.bytes(name).bytes(token.as_bytes()).bytes(&[]);
+        row.int(0).int(0).end_row();
+        let into = "kinrelay_names (name, token, holder, held_until, nudges)";
         sql.push(dialect.begin)
-            .push("INSERT INTO kinrelay_names (name, token, holder, held_until, nudges) VALUES (");
-        sql.bytes(name)
-            .push(",")
-            .bytes(token.as_bytes())
-            .push(",")
-            .bytes(&[])
-            .push(", 0, 0)")
-            .or_keep("nudges");
+            .insert(into, row, &dialect.or_keep("nudges"));
         // Relays that share may differ in their leases, and none may cut another's short.
-        sql.push("; UPDATE kinrelay_names SET holder = ")
+        sql.push("UPDATE kinrelay_names SET holder = ")
             .bytes(holder.as_bytes())
             .push(", held_until = ");
         let until = |sql: &mut Sql| {
@@ -113,7 +111,7 @@ impl Store {
             .run(sql.take(), &mut |row| {
                 // PostgreSQL's `begin` may return a row of its own, with one column.
                 if let (Ok(token), Ok(current)) = (row.bytes(1), row.bytes(2)) {
-                    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+                    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
                     let ours = current == holder.as_bytes();
                     claim = if ours {
                         Claim::Leased {
@@ -157,7 +155,7 @@ impl Store {
 
     /// Every name that a relay has run under.
     pub async fn names(&mut self) -> Result<Vec<String>> {
-        let sql = "SELECT name FROM kinrelay_names ORDER BY name".to_owned();
+        let sql = "SELECT name FROM kinrelay_names ORDER BY name".into();
         self.connection
             .rows(sql, |row| {
                 Ok(String::from_utf8_lossy(&row.bytes(0)?).into_owned())

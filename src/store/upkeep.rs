@@ -48,7 +48,10 @@ impl Store {
         sql.push("SELECT receipt FROM kinrelay_receipts WHERE expires < ")
             .int(now);
         sql.push(" ORDER BY expires").limit(limit);
-        let receipts = self.connection.rows(sql.take(), |row| row.bytes(0)).await?;
+        let receipts = self
+            .connection
+            .rows(sql.take(), |row| row.bytes(0).map(Vec::from))
+            .await?;
         if !receipts.is_empty() {
             sql.push(self.dialect().begin)
                 .push("DELETE FROM kinrelay_receipts WHERE receipt")
@@ -77,7 +80,10 @@ impl Store {
             .between("turn", &old)
             .push(" ORDER BY turn")
             .limit(limit);
-        let ids = self.connection.rows(sql.take(), |row| row.bytes(0)).await?;
+        let ids = self
+            .connection
+            .rows(sql.take(), |row| row.bytes(0).map(Vec::from))
+            .await?;
         if !ids.is_empty() {
             // One that has been replayed since the look is no longer in the range. Taking a part
             // of `turn` keeps the planner on the ids.

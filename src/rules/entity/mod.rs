@@ -153,7 +153,7 @@ pub struct Entity {
 }
 
 impl Entity {
-    /// From the entity's ledger row and its held entries, in any order.
+    /// From the entity's ledger row and its held entries, in any order and perhaps repeated.
     pub fn new(key: Key, ledger: Ledger, mut held: Vec<Entry>) -> Self {
         let mut entity = Self {
             ledger,
@@ -165,6 +165,7 @@ impl Entity {
             shuffled: false,
         };
         held.sort_unstable_by_key(|entry| entry.id);
+        held.dedup_by_key(|entry| entry.id);
         for entry in held.into_iter().map(Box::new) {
             match (entry.hold.state, entry.stretch) {
                 (State::Dead, _) => entity.dead.push_back(entry),
