@@ -20,10 +20,13 @@ pub use naming::KeyTemplate;
 use crate::message::{Digest, Key};
 
 /// KEYS: the locks to release, then those to take. ARGV: the token of each, how many are to be
-/// released, and the lease in milliseconds. Returns a letter for each lock to take.
+/// released, and the lease in milliseconds. Returns a letter that says whether a lock to release
+/// was missing, and then one for each lock to take.
 /// MGET reads a key of another type as nil, where GET fails.
 const SOURCE: &str = "
 local releases, lease = tonumber(ARGV[#KEYS + 1]), ARGV[#KEYS + 2]
+
+local answer = {'-'}
 
 -- In slices, as unpack takes a few thousand values at most.
 for first = 1, releases, 1000 do
@@ -32,10 +35,10 @@ for first = 1, releases, 1000 do
   for i = 1, #holders do
     if holders[i] == ARGV[first + i - 1] then ours[#ours + 1] = KEYS[first + i - 1] end
   end
+  if #ours < #holders then answer[1] = 'M' end
   if #ours > 0 then redis.call('DEL', unpack(ours)) end
 end
 
-local grants = {}
 for i = releases + 1, #KEYS do
   local grant = 'B'
   if redis.call('SET', KEYS[i], ARGV[i], 'NX', 'PX', lease) then
@@ -44,9 +47,9 @@ for i = releases + 1, #KEYS do
     redis.call('PEXPIRE', KEYS[i], lease)
     grant = 'R'
   end
-  grants[i - releases] = grant
+  answer[i - releases + 1] = grant
 end
-return table.concat(grants)
+return table.concat(answer)
 ";
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
@@ -74,6 +77,14 @@ pub enum Grant {
     Renewed,
     /// Someone else holds it.
     Busy,
+}
+
+#[derive(Debug)]
+pub struct Exchange {
+    /// For each lock to take, in order.
+    pub grants: Vec<Grant>,
+    /// A lock to release was no longer ours.
+    pub missed: bool,
 }
 
 /// The request may have taken effect all the same.
@@ -115,12 +126,11 @@ impl Locks {
     }
 
     /// In one round trip, frees those of `release` that are ours, then takes or renews `take`.
-    /// There is a grant for each of `take`, in its order.
     pub async fn exchange(
         &mut self,
         release: &[Key],
         take: &[Key],
-    ) -> Result<Vec<Grant>, RedisAway> {
+    ) -> Result<Exchange, RedisAway> {
         let count = release.len() + take.len();
         let mut text = String::with_capacity(count * 96);
         let mut spans = Vec::with_capacity(count);
@@ -149,7 +159,7 @@ impl Locks {
             token: &Digest::of(&[ledger.as_bytes()]).to_string(),
         };
         let (release, take) = (Vec::new(), vec![lock]);
-        Ok(self.run(Batch { release, take }).await?[0])
+        Ok(self.run(Batch { release, take }).await?.grants[0])
     }
 
     /// Whether any relay has made this name's claim here.
@@ -161,9 +171,7 @@ impl Locks {
                 token: &token,
             }]
         };
-        let grants = self
-            .run(Batch {
-                release: Vec::new(),
+        let probe = self.run(Batch { release: Vec::new(),
                 take: lock(),
             })
             .await?;
@@ -172,11 +180,11 @@ impl Locks {
             take: Vec::new(),
         })
         .await?;
-        Ok(grants == [Grant::Busy])
+        Ok(probe.grants == [Grant::Busy])
     }
 
     /// Keeps the connection only if all went well: after a failover it may lead to a replica.
-    async fn run(&mut self, batch: Batch<'_>) -> Result<Vec<Grant>, RedisAway> {
+    async fn run(&mut self, batch: Batch<'_>) -> Result<Exchange, RedisAway> {
         let Settings {
             deployment, ttl, ..
         } = &self.settings;
@@ -194,10 +202,10 @@ impl Locks {
         };
         // Short enough to try again within a lease.
         let deadline = (*ttl / 4).clamp(Duration::from_secs(1), CONNECT_DEADLINE);
-        let grants = within(deadline, running).await;
-        let grants = grants.map_err(|cause| RedisAway(format!("{deployment} failed: {cause}")))?;
+        let exchange = within(deadline, running).await;
+        let exchange = exchange.map_err(|cause| RedisAway(format!("{deployment} failed: {cause}")))?;
         self.connection = Some(connection);
-        Ok(grants)
+        Ok(exchange)
     }
 }
 
@@ -212,7 +220,7 @@ async fn within<T>(
 }
 
 impl Batch<'_> {
-    async fn run(&self, ttl: Duration, redis: &mut impl ConnectionLike) -> RedisResult<Vec<Grant>> {
+    async fn run(&self, ttl: Duration, redis: &mut impl ConnectionLike) -> RedisResult<Exchange> {
         let by_hash = self.command("EVALSHA", SCRIPT.get_hash(), ttl);
         let letters: Vec<u8> = match by_hash.query_async(redis).await {
             Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
@@ -220,19 +228,19 @@ impl Batch<'_> {
             }
             answer => answer?,
         };
-        if letters.len() != self.take.len() {
+        if letters.len() != 1 + self.take.len() {
             return Err((
                 ErrorKind::UnexpectedReturnType,
                 "too few or too many grants",
             )
                 .into());
         }
-        let grant = |letter| match letter {
+        let grant = |letter: &u8| match letter {
             b'T' => Grant::Taken,
             b'R' => Grant::Renewed,
             _ => Grant::Busy,
         };
-        Ok(letters.into_iter().map(grant).collect())
+        Ok(Exchange { grants: letters[1..].iter().map(grant).collect(), missed: letters[0] == b'M' })
     }
 
     /// A cluster runs a script only on keys of one slot. All the runs are in flight together.
@@ -240,7 +248,7 @@ impl Batch<'_> {
         &self,
         ttl: Duration,
         cluster: &(impl ConnectionLike + Clone),
-    ) -> RedisResult<Vec<Grant>> {
+    ) -> RedisResult<Exchange> {
         let slot = |lock: &Lock| Route::with_key(lock.key, SlotAddr::Master);
         let mut slots: HashMap<Route, (Batch, Vec<usize>)> = HashMap::new();
         for lock in &self.release {
@@ -256,13 +264,14 @@ impl Batch<'_> {
             let mut cluster = cluster.clone();
             runs.push(async move { batch.run(ttl, &mut cluster).await.map(|g| (positions, g)) });
         }
-        let mut grants = vec![Grant::Busy; self.take.len()];
-        for (positions, granted) in try_join_all(runs).await? {
-            for (&position, grant) in positions.iter().zip(granted) {
+        let (mut grants, mut missed) = (vec![Grant::Busy; self.take.len()], false);
+        for (positions, part) in try_join_all(runs).await? {
+            missed |= part.missed;
+            for (&position, grant) in positions.iter().zip(part.grants) {
                 grants[position] = grant;
             }
         }
-        Ok(grants)
+        Ok(Exchange { grants, missed })
     }
 
     fn command(&self, verb: &str, script: &str, ttl: Duration) -> Cmd {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::Relay;
 use super::lane::{Lane, Lease, Shed};
 use super::stage::Stage;
-use crate::lock::{Grant, Locks, RedisAway};
+use crate::lock::{Exchange, Grant, Locks, RedisAway};
 use crate::message::Key;
 use crate::observe::Part;
 use crate::rules::Time;
@@ -24,14 +24,16 @@ struct Batch {
     take: Vec<Key>,
     /// The [`Lane::opened`] of each of `take`.
     takers: Vec<Time>,
+    renews_all: bool,
 }
 
 pub(super) struct Leases {
     /// A grant comes with the time from which its lease counts.
-    stage: Stage<Locks, Batch, (Instant, Vec<Grant>), RedisAway>,
+    stage: Stage<Locks, Batch, (Instant, Exchange), RedisAway>,
     next: Batch,
     contended: BinaryHeap<Reverse<(Instant, Key)>>,
     renewal_due: bool,
+    in_doubt: bool,
 }
 
 impl Leases {
@@ -41,6 +43,7 @@ impl Leases {
             next: Batch::default(),
             contended: BinaryHeap::new(),
             renewal_due: false,
+            in_doubt: false,
         }
     }
 
@@ -48,9 +51,10 @@ impl Leases {
         self.stage.is_failing()
     }
 
-    /// After an error Redis may have restarted, so no lock counts until all have been renewed.
+    /// After an error, or the loss of one lock, Redis may have restarted or been emptied. Then no
+    /// lock counts until all have been renewed.
     pub fn is_in_doubt(&self) -> bool {
-        self.stage.has_just_failed()
+        self.in_doubt
     }
 
     /// Locks that cannot be freed expire.
@@ -115,8 +119,8 @@ impl Relay {
         if !leases.stage.is_due(hurried, self.instant) {
             return;
         }
-        if mem::take(&mut leases.renewal_due) {
-            let all = leases.is_in_doubt();
+        let all = leases.in_doubt;
+        if mem::take(&mut leases.renewal_due) || all {
             let old = |since| all || self.instant >= since + self.settings.lease / 3;
             for (key, lane) in &self.lanes {
                 if matches!(lane.lease, Lease::Held(since) if old(since)) {
@@ -124,7 +128,8 @@ impl Relay {
                 }
             }
         }
-        if !leases.next.take.is_empty() || !leases.next.release.is_empty() || leases.is_in_doubt() {
+        if !leases.next.take.is_empty() || !leases.next.release.is_empty() || all {
+ leases.next.renews_all = all;
             leases
                 .stage
                 .start(mem::take(&mut leases.next), async |locks, batch| {
@@ -148,16 +153,20 @@ impl Relay {
         self.report(Part::Locks, failing, &result);
         let takers = batch.take.into_iter().zip(batch.takers);
         match (result, &mut self.leases) {
-            (Ok((since, grants)), _) => {
+            (Ok((since, Exchange { grants, missed })), Some(leases)) => {
+                leases.in_doubt = missed;
                 for ((key, opened), grant) in takers.zip(grants) {
                     self.granted(key, opened, grant, since);
+                }
+                if let Some(leases) = &mut self.leases {
+                    leases.in_doubt &= !batch.renews_all;
                 }
             }
             (Err(_), Some(leases)) => {
                 // A lane that has opened since may be about to take one of these again. Releases
                 // go first within an exchange, so that does no harm.
                 leases.next.release.extend(batch.release);
-                leases.renewal_due = true;
+                leases.in_doubt = true;
                 for (key, opened) in takers {
                     if let Some(lane) = self.lanes.get(&key)
                         && lane.opened == opened
@@ -167,7 +176,7 @@ impl Relay {
                     }
                 }
             }
-            (Err(_), None) => {}
+            (_, None) => {}
         }
         true
     }
@@ -196,6 +205,7 @@ impl Relay {
             (Lease::Held(_), Grant::Renewed) => return lane.lease = held,
             (Lease::Held(_), _) => {
                 self.observer.lock_lost(&key);
+                leases.in_doubt = true;
                 lane.lease = held;
                 lane.doubt();
             }

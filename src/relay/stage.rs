@@ -49,10 +49,6 @@ impl<C: 'static, B: 'static, R: 'static, E: 'static> Stage<C, B, R, E> {
         self.is_idle() && (hurried || now >= self.started + CADENCE)
     }
 
-    pub fn has_just_failed(&self) -> bool {
-        self.failures > 0
-    }
-
     /// One failure may be a connection that had gone stale, which the next try replaces.
     pub fn is_failing(&self) -> bool {
         self.failures > 1

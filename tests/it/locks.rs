@@ -23,17 +23,27 @@ async fn command<T: FromRedisValue>(url: &str, line: &str) -> T {
 async fn a_lock_is_freed_by_its_owner_alone() {
     let name = unique("locks");
     let [mut one, mut two] = [(); 2].map(|()| shared(&name, "--lock-ttl 5m"));
-    assert_eq!(one.exchange(&[], &skus([1, 2])).await.unwrap(), [Taken; 2]);
-    let grants = two.exchange(&skus([1]), &skus([1, 3])).await;
-    assert_eq!(grants.unwrap(), [Busy, Taken]);
-    let grants = one.exchange(&skus([1, 3]), &skus([2, 3])).await;
-    assert_eq!(grants.unwrap(), [Renewed, Busy]);
-    let grants = two.exchange(&skus([3]), &skus([1, 3])).await;
-    assert_eq!(grants.unwrap(), [Taken; 2]);
-    assert_eq!(two.exchange(&[], &[]).await.unwrap(), []);
+    assert_eq!(one.exchange(&[], &skus([1, 2])).await.unwrap().grants, [Taken; 2]);
+    let exchange = two.exchange(&skus([1]), &skus([1, 3])).await;
+    assert_eq!(exchange.unwrap().grants, [Busy, Taken]);
+    let exchange = one.exchange(&skus([1, 3]), &skus([2, 3])).await;
+    assert_eq!(exchange.unwrap().grants, [Renewed, Busy]);
+    let exchange = two.exchange(&skus([3]), &skus([1, 3])).await;
+    assert_eq!(exchange.unwrap().grants, [Taken; 2]);
+    assert_eq!(two.exchange(&[], &[]).await.unwrap().grants, []);
 
-    let grants = shared(&unique("other"), "").exchange(&[], &skus([1])).await;
-    assert_eq!(grants.unwrap(), [Taken]);
+    let exchange = shared(&unique("other"), "").exchange(&[], &skus([1])).await;
+    assert_eq!(exchange.unwrap().grants, [Taken]);
+}
+
+#[tokio::test]
+async fn a_release_tells_of_a_lock_that_has_gone() {
+    let name = unique("locks");
+    let mut locks = shared(&name, "--lock-ttl 5m");
+    locks.exchange(&[], &skus([1, 2, 3])).await.unwrap();
+    assert!(!locks.exchange(&skus([1]), &[]).await.unwrap().missed);
+    command::<()>(&redis_url(), &format!("DEL kinrelay:{name}:sku:3")).await;
+    assert!(locks.exchange(&skus([2, 3]), &[]).await.unwrap().missed);
 }
 
 #[tokio::test]
@@ -44,12 +54,12 @@ async fn a_lease_runs_out_unless_it_is_renewed() {
         shared(&name, "--lock-ttl 5m"),
     );
     short.exchange(&[], &skus([1])).await.unwrap();
-    let taken = async || long.exchange(&[], &skus([1])).await.unwrap() == [Taken];
+    let taken = async || long.exchange(&[], &skus([1])).await.unwrap().grants == [Taken];
     eventually("the lease has run out", taken).await;
 
     let key = format!("kinrelay:{name}:sku:1");
     command::<()>(&redis_url(), &format!("EXPIRE {key} 100")).await;
-    assert_eq!(long.exchange(&[], &skus([1])).await.unwrap(), [Renewed]);
+    assert_eq!(long.exchange(&[], &skus([1])).await.unwrap().grants, [Renewed]);
     assert!(command::<u32>(&redis_url(), &format!("TTL {key}")).await > 100);
 }
 
@@ -63,14 +73,14 @@ async fn a_legacy_consumer_and_the_relay_exclude_each_other() {
     command::<()>(&url, &format!("HSET {name}:2 holder 1")).await;
     let all = skus([1, 2, 3]);
     assert_eq!(
-        relay.exchange(&all, &all).await.unwrap(),
+        relay.exchange(&all, &all).await.unwrap().grants,
         [Busy, Busy, Taken]
     );
     assert!(!legacy_takes(3).await);
 
     // The template gives this product the key of that SKU, but no plain event.
     let alike = [Key::new("product", "3"), Key::event("3")];
-    assert_eq!(relay.exchange(&alike, &alike).await.unwrap(), [Busy, Taken]);
+    assert_eq!(relay.exchange(&alike, &alike).await.unwrap().grants, [Busy, Taken]);
     relay.exchange(&all, &[]).await.unwrap();
     assert!(legacy_takes(3).await && !legacy_takes(1).await);
     assert_eq!(command::<u32>(&url, &format!("DEL {name}:2")).await, 1);
@@ -81,9 +91,9 @@ async fn ten_thousand_locks_are_one_exchange() {
     let name = unique("locks");
     let keys = Vec::from_iter((0..10_000).flat_map(|id| skus([id])));
     let [mut one, mut two] = [(); 2].map(|()| shared(&name, "--lock-ttl 5m"));
-    assert!(one.exchange(&[], &keys).await.unwrap() == [Taken; 10_000]);
+    assert!(one.exchange(&[], &keys).await.unwrap().grants == [Taken; 10_000]);
     one.exchange(&keys[1..], &[]).await.unwrap();
-    let grants = two.exchange(&[], &keys).await.unwrap();
+    let grants = two.exchange(&[], &keys).await.unwrap().grants;
     assert!(grants[0] == Busy && grants[1..] == [Taken; 9_999]);
     two.exchange(&keys, &[]).await.unwrap();
 }
@@ -109,7 +119,7 @@ async fn locks_are_still_ours_after_a_silence() {
     let away = locks.exchange(&[], &skus([1])).await.unwrap_err();
     assert!(away.to_string().contains("no answer"), "{away}");
     proxy.resume().await;
-    assert_eq!(locks.exchange(&[], &skus([1])).await.unwrap(), [Renewed]);
+    assert_eq!(locks.exchange(&[], &skus([1])).await.unwrap().grants, [Renewed]);
 }
 
 #[tokio::test]
@@ -131,8 +141,8 @@ async fn a_password_and_tls_are_used_and_the_password_is_never_told() {
     let take = async |password, ca| {
         let url = server.write("url", &format!("rediss://:{password}@127.0.0.1:{port}/2\n"));
         let mut locks = locks("shop", &format!("--redis @{url} --redis-ca {ca}"));
-        let grants = locks.exchange(&[], &skus([1])).await;
-        grants.map_err(|away| away.to_string())
+        let exchange = locks.exchange(&[], &skus([1])).await;
+        exchange.map(|it| it.grants).map_err(|away| away.to_string())
     };
 
     assert_eq!(
@@ -157,5 +167,5 @@ async fn a_replica_grants_nothing_and_a_restart_is_survived() {
     command::<()>(server.url(), &demote).await;
     assert!(locks.exchange(&[], &skus([1])).await.is_err());
     server.restart().await;
-    assert_eq!(locks.exchange(&[], &skus([2])).await.unwrap(), [Taken]);
+    assert_eq!(locks.exchange(&[], &skus([2])).await.unwrap().grants, [Taken]);
 }

@@ -55,7 +55,7 @@ async fn locks_follow_a_sentinel_to_the_new_master() {
         sentinel.port()
     );
     let [mut one, mut two] = [(); 2].map(|()| locks("shop", &flags));
-    assert_eq!(one.exchange(&[], &skus(0..1)).await.unwrap(), [Taken]);
+    assert_eq!(one.exchange(&[], &skus(0..1)).await.unwrap().grants, [Taken]);
     let copied = async || command(&replica, "EXISTS kinrelay:shop:sku:0").await;
     eventually("the replica has the lock", copied).await;
 
@@ -64,10 +64,10 @@ async fn locks_follow_a_sentinel_to_the_new_master() {
     let back = async || one.exchange(&[], &[]).await.is_ok();
     eventually("there is a new master", back).await;
     assert_eq!(
-        one.exchange(&[], &skus(0..2)).await.unwrap(),
+        one.exchange(&[], &skus(0..2)).await.unwrap().grants,
         [Renewed, Taken]
     );
-    assert_eq!(two.exchange(&[], &skus(1..3)).await.unwrap(), [Busy, Taken]);
+    assert_eq!(two.exchange(&[], &skus(1..3)).await.unwrap().grants, [Busy, Taken]);
 }
 
 async fn cluster() -> Vec<Server> {
@@ -98,9 +98,9 @@ async fn a_cluster_grants_in_the_order_asked_across_its_nodes() {
     let [mut one, mut two] = [(); 2].map(|()| locks("shop", &flags));
     let all = skus(0..3000);
     let thirds = Vec::from_iter(all.iter().step_by(3).cloned());
-    assert!(one.exchange(&[], &thirds).await.unwrap() == [Taken; 1000]);
-    assert!(two.exchange(&all, &all).await.unwrap() == [Busy, Taken, Taken].repeat(1000));
-    assert!(one.exchange(&[], &all).await.unwrap() == [Renewed, Busy, Busy].repeat(1000));
+    assert!(one.exchange(&[], &thirds).await.unwrap().grants == [Taken; 1000]);
+    assert!(two.exchange(&all, &all).await.unwrap().grants == [Busy, Taken, Taken].repeat(1000));
+    assert!(one.exchange(&[], &all).await.unwrap().grants == [Renewed, Busy, Busy].repeat(1000));
     for node in &nodes {
         assert!(command::<u32>(node, "DBSIZE").await > 0);
     }
@@ -111,7 +111,7 @@ async fn a_cluster_grants_in_the_order_asked_across_its_nodes() {
     nodes[2].resume().await;
     let back = async || two.exchange(&all, &[]).await.is_ok();
     eventually("the node is back", back).await;
-    assert!(one.exchange(&[], &all).await.unwrap() == [Renewed, Taken, Taken].repeat(1000));
+    assert!(one.exchange(&[], &all).await.unwrap().grants == [Renewed, Taken, Taken].repeat(1000));
 }
 
 /// Three replicas relay a history, and `fault` strikes while they do. Returns the requests.
