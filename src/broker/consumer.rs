@@ -14,7 +14,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout, timeout_at};
 
-use super::feed::{QUIET, Step};
+use super::feed::{Flush, QUIET, Step};
 use super::inbox::{Inbox, Queue};
 use super::link::{Link, refusal};
 use super::session::{DEADLINE, LOOK_AGAIN};
@@ -103,7 +103,7 @@ impl<'a> Consumer<'a> {
                     self.inbox.lock().report(self.index, None);
                     self.wait(&channel, until).await?;
                 }
-                Step::Release => self.queue(Queue::flush),
+                Step::Release => _ = self.queue(|queue| queue.flush(Flush::All)),
                 Step::Look => self.look(&channel).await?,
                 Step::Replace => self.replace(&channel).await?,
             }
@@ -118,7 +118,7 @@ impl<'a> Consumer<'a> {
         let queue = &mut state.queues[self.index];
         queue.feed.want(prefetch);
         if !queue.feed.holds_back() {
-            queue.flush();
+            queue.flush(Flush::Due);
         }
         Some(queue.feed.step(Instant::now()))
     }
@@ -234,14 +234,14 @@ impl<'a> Consumer<'a> {
 
     async fn close(&mut self, channel: &Channel) -> lapin::Result<()> {
         // First, in case the deadline passes before the broker answers.
-        self.queue(Queue::flush);
+        self.queue(|queue| queue.flush(Flush::All));
         self.unsubscribe(channel).await?;
         // A close puts the rest back in place, and counts against their delivery limit. From 4.3
         // a nack does only the first. Before, it counts too, and may put them last.
         if self.link.version() >= Some((4, 3)) {
             self.queue(|queue| {
-                queue.feed.requeue_the_rest();
-                queue.flush();
+                queue.feed.requeue_the_rest(Instant::now());
+ queue.flush(Flush::All);
             });
         }
         let sent = self.queue(|queue| queue.feed.last_sent());

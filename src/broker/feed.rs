@@ -29,6 +29,13 @@ pub(super) enum Step {
     Replace,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flush {
+    All,
+    /// Not those that may yet share a frame.
+    Due,
+}
+
 #[derive(Debug)]
 struct Consumer {
     serial: u32,
@@ -117,29 +124,29 @@ impl Feed {
     }
 
     /// The size of the delivery, unless it is unknown.
-    pub(super) fn decide(&mut self, number: u64, verdict: Verdict) -> Option<usize> {
-        self.unsettled.decide(number, verdict).map(|slot| slot.size)
+    pub(super) fn decide(&mut self, number: u64, verdict: Verdict, now: Instant) -> Option<usize> {
+        self.unsettled.decide(number, verdict, now).map(|slot| slot.size)
     }
 
-    pub(super) fn requeue_the_rest(&mut self) {
-        self.unsettled.requeue_the_rest();
+    pub(super) fn requeue_the_rest(&mut self, now: Instant) {
+        self.unsettled.requeue_the_rest(now);
     }
 
-    /// Sends what is decided, held back or not.
-    pub(super) fn flush(&mut self, now: Instant, send: impl FnMut(Settlement)) {
+    /// Sends what is decided, held back or not. Says whether some is left for [`Feed::step`]'s time.
+    pub(super) fn flush(&mut self, which: Flush, now: Instant, mut send: impl FnMut(Settlement)) -> bool {
         self.holding_since = None;
-        if let Some(consumer) = &mut self.consumer {
-            let slots = self.unsettled.decided();
-            let freed = slots.filter(|s| s.consumer == consumer.serial).count();
-            consumer.used -= freed;
-            if freed > 0 {
-                self.active = now;
+        self.unsettled.flush((which == Flush::Due).then_some(now), |frame, slots| {
+            if let Some(consumer) = &mut self.consumer {
+                let freed = slots.filter(|slot| slot.consumer == consumer.serial).count();
+                consumer.used -= freed;
+                if freed > 0 {
+                    self.active = now;
+                }
             }
-        }
-        if self.unsettled.decided().len() > 0 {
             self.last_sent = Some(now);
-        }
-        self.unsettled.flush(send);
+            send(frame);
+        });
+        self.unsettled.next_due().is_some()
     }
 
     pub(super) fn last_sent(&self) -> Option<Instant> {
@@ -150,13 +157,13 @@ impl Feed {
         let consumer = match &self.consumer {
             None if self.wanted > 0 => return Step::Replace,
             Some(consumer) if consumer.prefetch != self.wanted => consumer,
-            _ => return Step::Wait(None),
+            _ => return Step::Wait(self.unsettled.next_due()),
         };
         if self.has_run_out() {
             return Step::Replace;
         }
         let can_wait = self.wanted > consumer.prefetch || (self.alone && self.wanted > 0);
-        if can_wait && self.unsettled.decided().len() == 0 {
+        if can_wait && self.unsettled.next_due().is_none() {
             return Step::Wait(None);
         }
         let deadline = *self.holding_since.get_or_insert(now) + PATIENCE;
@@ -215,7 +222,7 @@ mod tests {
         feed.deliver(2, b"kinrelay-1", 2, 0, now);
         assert!(!feed.holds_back());
         feed.want(prefetch);
-        feed.decide(1, Verdict::Ack);
+        feed.decide(1, Verdict::Ack, now);
         assert!(feed.holds_back());
         assert_eq!(feed.step(now), Step::Wait(Some(now + QUIET)));
         feed
@@ -236,7 +243,7 @@ mod tests {
         let now = Instant::now();
         let mut feed = feed_that_wants(9, now);
         assert_eq!(feed.step(now + QUIET), Step::Release);
-        feed.flush(now + QUIET, |_| ());
+        feed.flush(Flush::All, now + QUIET, |_| ());
         assert_eq!(feed.step(now + PATIENCE), Step::Wait(None));
     }
 

@@ -13,7 +13,7 @@ use lapin::options::{BasicAckOptions, BasicNackOptions};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use super::feed::Feed;
+use super::feed::{Feed, Flush};
 use super::frames::Content;
 use super::link::Recipient;
 use super::unsettled::{Settlement, Verdict};
@@ -150,10 +150,10 @@ impl State {
     }
 
     pub(super) fn settle(&mut self, tags: &[Tag], verdict: Verdict) {
-        let count = self.queues.len() as u64;
-        for tag in tags.iter().filter(|tag| tag.epoch == self.epoch) {
+        let (count, now) = (self.queues.len() as u64, Instant::now());
+ for tag in tags.iter().filter(|tag| tag.epoch == self.epoch) {
             let queue = &mut self.queues[(tag.number % count) as usize];
-            if let Some(size) = queue.feed.decide(tag.number, verdict) {
+            if let Some(size) = queue.feed.decide(tag.number, verdict, now) {
                 self.bytes -= size;
                 self.settled = true;
             }
@@ -163,10 +163,9 @@ impl State {
             self.ring();
         }
         for queue in &mut self.queues {
-            match queue.feed.holds_back() {
-                true => queue.bell.notify_one(),
-                false => queue.flush(),
-            }
+            if queue.feed.holds_back() || queue.flush(Flush::Due) {
+ queue.bell.notify_one();
+ }
         }
         if !self.is_full() {
             wake(&mut self.reader_waker);
@@ -264,11 +263,10 @@ impl Queue {
         String::from_utf8_lossy(&self.name)
     }
 
-    pub(super) fn flush(&mut self) {
-        if let Some(channel) = &self.channel {
-            self.feed
-                .flush(Instant::now(), |frame| send(channel, frame));
-        }
+    /// Says whether some settlements still wait.
+    pub(super) fn flush(&mut self, which: Flush) -> bool {
+        let Some(channel) = &self.channel else { return false };
+        self.feed.flush(which, Instant::now(), |frame| send(channel, frame))
     }
 
     pub(super) fn forget_channel(&mut self) {

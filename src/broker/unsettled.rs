@@ -2,6 +2,12 @@
 //! that settle some of them.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// RabbitMQ finds a single frame's delivery by walking through all that came before it. So among
+/// this many open deliveries, a settlement waits a moment for those before it to share its frame.
+const MANY: usize = 128;
+const STRAGGLE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -27,11 +33,19 @@ pub(super) struct Slot {
     pub(super) size: usize,
 }
 
+#[derive(Debug, Clone, Copy)]
+struct Decided {
+    slot: Slot,
+    verdict: Verdict,
+    /// When it goes in a frame of its own.
+    due: Instant,
+}
+
 /// Keyed by the relay's own numbers, which rise with the broker's tags.
 #[derive(Debug, Default)]
 pub(super) struct Unsettled {
     open: BTreeMap<u64, Slot>,
-    decided: Vec<(Slot, Verdict)>,
+    decided: Vec<Decided>,
 }
 
 impl Unsettled {
@@ -40,43 +54,43 @@ impl Unsettled {
     }
 
     /// `None` if it is unknown or decided already: to settle it again would close the channel.
-    pub(super) fn decide(&mut self, number: u64, verdict: Verdict) -> Option<Slot> {
+    pub(super) fn decide(&mut self, number: u64, verdict: Verdict, now: Instant) -> Option<Slot> {
         let slot = self.open.remove(&number)?;
-        self.decided.push((slot, verdict));
+        let due = now + STRAGGLE;
+ self.decided.push(Decided { slot, verdict, due });
         Some(slot)
     }
 
-    pub(super) fn requeue_the_rest(&mut self) {
-        let rest = std::mem::take(&mut self.open).into_values();
-        let rest = rest.map(|slot| (slot, Verdict::Requeue));
-        self.decided.extend(rest);
+    pub(super) fn requeue_the_rest(&mut self, now: Instant) {
+        while let Some((&number, _)) = self.open.first_key_value() {
+            self.decide(number, Verdict::Requeue, now);
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.open.is_empty() && self.decided.is_empty()
     }
 
-    pub(super) fn decided(&self) -> impl ExactSizeIterator<Item = &Slot> {
-        self.decided.iter().map(|(slot, _)| slot)
+    /// When the first settlement that waits will wait no longer.
+    pub(super) fn next_due(&self) -> Option<Instant> {
+        self.decided.iter().map(|it| it.due).min()
     }
 
     /// Sends what is decided, in the order of tags: one frame for each run of like verdicts before
-    /// the first open delivery, and one for each delivery after it.
-    pub(super) fn flush(&mut self, mut send: impl FnMut(Settlement)) {
+    /// the first open delivery, and one for each delivery after it. With the time `now`, the latter
+    /// may be left to wait. `send` is also given the deliveries that the frame settles.
+    pub(super) fn flush(&mut self, now: Option<Instant>, mut send: impl FnMut(Settlement, &mut dyn Iterator<Item = Slot>)) {
         let first_open = self.open.values().next().map_or(u64::MAX, |slot| slot.tag);
-        self.decided.sort_unstable_by_key(|(slot, _)| slot.tag);
-        let runs = self
-            .decided
-            .chunk_by(|(_, former), (slot, verdict)| former == verdict && slot.tag < first_open);
-        for run in runs {
-            let (slot, verdict) = run[run.len() - 1];
-            send(Settlement {
-                verdict,
-                tag: slot.tag,
-                multiple: run.len() > 1,
-            });
+        let now = now.filter(|_| self.open.len() >= MANY);
+        let goes = |it: &Decided| it.slot.tag < first_open || now.is_none_or(|now| now >= it.due);
+        let mut going = Vec::from_iter(self.decided.extract_if(.., |it| goes(it)));
+        going.sort_unstable_by_key(|it| it.slot.tag);
+        let shares_frame = |former: &Decided, it: &Decided| former.verdict == it.verdict && it.slot.tag < first_open;
+        for run in going.chunk_by(shares_frame) {
+            let Decided { slot, verdict, .. } = run[run.len() - 1];
+            let frame = Settlement { verdict, tag: slot.tag, multiple: run.len() > 1 };
+            send(frame, &mut run.iter().map(|it| it.slot));
         }
-        self.decided.clear();
     }
 }
 
@@ -103,10 +117,10 @@ mod tests {
         let mut unsettled = delivered(7);
         let mut ack = |numbers: &[u64]| {
             for &number in numbers {
-                unsettled.decide(number, Verdict::Ack);
+                unsettled.decide(number, Verdict::Ack, Instant::now());
             }
             let mut frames = Vec::new();
-            unsettled.flush(|frame| frames.push((frame.tag, frame.multiple)));
+            unsettled.flush(Some(Instant::now()), |frame, _| frames.push((frame.tag, frame.multiple)));
             frames
         };
         assert_eq!(ack(&[6, 2, 1, 5, 3]), [(3, true), (5, false), (6, false)]);
@@ -115,26 +129,46 @@ mod tests {
     }
 
     #[test]
+    fn among_many_a_settlement_waits_a_moment_for_those_before_it() {
+        let (mut unsettled, start) = (delivered(1000), Instant::now());
+        let mut ack = |numbers: &[u64], now| {
+            for &number in numbers {
+                unsettled.decide(number, Verdict::Ack, now);
+            }
+            let mut frames = Vec::new();
+            unsettled.flush(Some(now), |frame, _| frames.push((frame.tag, frame.multiple)));
+            (frames, unsettled.next_due())
+        };
+        let due = start + STRAGGLE;
+        assert_eq!(ack(&[2, 3, 5], start), (vec![], Some(due)));
+        assert_eq!(ack(&[1], start), (vec![(3, true)], Some(due)));
+        assert_eq!(ack(&[], due), (vec![(5, false)], None));
+    }
+
+    #[test]
     fn a_broker_hears_each_verdict_once_whatever_the_order() {
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut unsettled = delivered(30);
+            let count = [30, 200][seed as usize % 10 / 9];
+            let (mut unsettled, mut now) = (delivered(count), Instant::now());
             let (mut meant, mut heard) = (BTreeMap::new(), BTreeMap::new());
             while !unsettled.is_empty() {
+                now += STRAGGLE / 3;
                 for _ in 0..random.u8(..12) {
-                    let number = random.u64(1..=30);
+                    let number = random.u64(1..=count);
                     let verdict = [Verdict::Ack, Verdict::Requeue][random.usize(..5) / 4];
-                    unsettled.decide(number, verdict);
+                    unsettled.decide(number, verdict, now);
                     meant.entry(number).or_insert(verdict);
                 }
-                unsettled.flush(|frame| {
+                unsettled.flush(Some(now), |frame, _| {
                     assert!(!heard.contains_key(&frame.tag), "seed {seed}");
                     for tag in if frame.multiple { 1 } else { frame.tag }..=frame.tag {
                         heard.entry(tag).or_insert(frame.verdict);
                     }
                 });
-                assert_eq!(heard, meant, "seed {seed}");
-            }
+                assert!(heard.iter().all(|(tag, verdict)| meant.get(tag) == Some(verdict)), "seed {seed}");
+ }
+ assert_eq!(heard, meant, "seed {seed}");
         }
     }
 }
