@@ -241,7 +241,7 @@ impl<'a> Consumer<'a> {
         if self.link.version() >= Some((4, 3)) {
             self.queue(|queue| {
                 queue.feed.requeue_the_rest(Instant::now());
- queue.flush(Flush::All);
+                queue.flush(Flush::All);
             });
         }
         let sent = self.queue(|queue| queue.feed.last_sent());

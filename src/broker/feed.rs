@@ -125,7 +125,9 @@ impl Feed {
 
     /// The size of the delivery, unless it is unknown.
     pub(super) fn decide(&mut self, number: u64, verdict: Verdict, now: Instant) -> Option<usize> {
-        self.unsettled.decide(number, verdict, now).map(|slot| slot.size)
+        self.unsettled
+            .decide(number, verdict, now)
+            .map(|slot| slot.size)
     }
 
     pub(super) fn requeue_the_rest(&mut self, now: Instant) {
@@ -133,19 +135,27 @@ impl Feed {
     }
 
     /// Sends what is decided, held back or not. Says whether some is left for [`Feed::step`]'s time.
-    pub(super) fn flush(&mut self, which: Flush, now: Instant, mut send: impl FnMut(Settlement)) -> bool {
+    pub(super) fn flush(
+        &mut self,
+        which: Flush,
+        now: Instant,
+        mut send: impl FnMut(Settlement),
+    ) -> bool {
         self.holding_since = None;
-        self.unsettled.flush((which == Flush::Due).then_some(now), |frame, slots| {
-            if let Some(consumer) = &mut self.consumer {
-                let freed = slots.filter(|slot| slot.consumer == consumer.serial).count();
-                consumer.used -= freed;
-                if freed > 0 {
-                    self.active = now;
+        self.unsettled
+            .flush((which == Flush::Due).then_some(now), |frame, slots| {
+                if let Some(consumer) = &mut self.consumer {
+                    let freed = slots
+                        .filter(|slot| slot.consumer == consumer.serial)
+                        .count();
+                    consumer.used -= freed;
+                    if freed > 0 {
+                        self.active = now;
+                    }
                 }
-            }
-            self.last_sent = Some(now);
-            send(frame);
-        });
+                self.last_sent = Some(now);
+                send(frame);
+            });
         self.unsettled.next_due().is_some()
     }
 

@@ -151,7 +151,7 @@ impl State {
 
     pub(super) fn settle(&mut self, tags: &[Tag], verdict: Verdict) {
         let (count, now) = (self.queues.len() as u64, Instant::now());
- for tag in tags.iter().filter(|tag| tag.epoch == self.epoch) {
+        for tag in tags.iter().filter(|tag| tag.epoch == self.epoch) {
             let queue = &mut self.queues[(tag.number % count) as usize];
             if let Some(size) = queue.feed.decide(tag.number, verdict, now) {
                 self.bytes -= size;
@@ -164,8 +164,8 @@ impl State {
         }
         for queue in &mut self.queues {
             if queue.feed.holds_back() || queue.flush(Flush::Due) {
- queue.bell.notify_one();
- }
+                queue.bell.notify_one();
+            }
         }
         if !self.is_full() {
             wake(&mut self.reader_waker);
@@ -265,8 +265,11 @@ impl Queue {
 
     /// Says whether some settlements still wait.
     pub(super) fn flush(&mut self, which: Flush) -> bool {
-        let Some(channel) = &self.channel else { return false };
-        self.feed.flush(which, Instant::now(), |frame| send(channel, frame))
+        let Some(channel) = &self.channel else {
+            return false;
+        };
+        self.feed
+            .flush(which, Instant::now(), |frame| send(channel, frame))
     }
 
     pub(super) fn forget_channel(&mut self) {

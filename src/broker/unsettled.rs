@@ -57,7 +57,7 @@ impl Unsettled {
     pub(super) fn decide(&mut self, number: u64, verdict: Verdict, now: Instant) -> Option<Slot> {
         let slot = self.open.remove(&number)?;
         let due = now + STRAGGLE;
- self.decided.push(Decided { slot, verdict, due });
+        self.decided.push(Decided { slot, verdict, due });
         Some(slot)
     }
 
@@ -79,16 +79,26 @@ impl Unsettled {
     /// Sends what is decided, in the order of tags: one frame for each run of like verdicts before
     /// the first open delivery, and one for each delivery after it. With the time `now`, the latter
     /// may be left to wait. `send` is also given the deliveries that the frame settles.
-    pub(super) fn flush(&mut self, now: Option<Instant>, mut send: impl FnMut(Settlement, &mut dyn Iterator<Item = Slot>)) {
+    pub(super) fn flush(
+        &mut self,
+        now: Option<Instant>,
+        mut send: impl FnMut(Settlement, &mut dyn Iterator<Item = Slot>),
+    ) {
         let first_open = self.open.values().next().map_or(u64::MAX, |slot| slot.tag);
         let now = now.filter(|_| self.open.len() >= MANY);
         let goes = |it: &Decided| it.slot.tag < first_open || now.is_none_or(|now| now >= it.due);
         let mut going = Vec::from_iter(self.decided.extract_if(.., |it| goes(it)));
         going.sort_unstable_by_key(|it| it.slot.tag);
-        let shares_frame = |former: &Decided, it: &Decided| former.verdict == it.verdict && it.slot.tag < first_open;
+        let shares_frame = |former: &Decided, it: &Decided| {
+            former.verdict == it.verdict && it.slot.tag < first_open
+        };
         for run in going.chunk_by(shares_frame) {
             let Decided { slot, verdict, .. } = run[run.len() - 1];
-            let frame = Settlement { verdict, tag: slot.tag, multiple: run.len() > 1 };
+            let frame = Settlement {
+                verdict,
+                tag: slot.tag,
+                multiple: run.len() > 1,
+            };
             send(frame, &mut run.iter().map(|it| it.slot));
         }
     }
@@ -120,7 +130,9 @@ mod tests {
                 unsettled.decide(number, Verdict::Ack, Instant::now());
             }
             let mut frames = Vec::new();
-            unsettled.flush(Some(Instant::now()), |frame, _| frames.push((frame.tag, frame.multiple)));
+            unsettled.flush(Some(Instant::now()), |frame, _| {
+                frames.push((frame.tag, frame.multiple))
+            });
             frames
         };
         assert_eq!(ack(&[6, 2, 1, 5, 3]), [(3, true), (5, false), (6, false)]);
@@ -136,7 +148,9 @@ mod tests {
                 unsettled.decide(number, Verdict::Ack, now);
             }
             let mut frames = Vec::new();
-            unsettled.flush(Some(now), |frame, _| frames.push((frame.tag, frame.multiple)));
+            unsettled.flush(Some(now), |frame, _| {
+                frames.push((frame.tag, frame.multiple))
+            });
             (frames, unsettled.next_due())
         };
         let due = start + STRAGGLE;
@@ -166,9 +180,14 @@ mod tests {
                         heard.entry(tag).or_insert(frame.verdict);
                     }
                 });
-                assert!(heard.iter().all(|(tag, verdict)| meant.get(tag) == Some(verdict)), "seed {seed}");
- }
- assert_eq!(heard, meant, "seed {seed}");
+                assert!(
+                    heard
+                        .iter()
+                        .all(|(tag, verdict)| meant.get(tag) == Some(verdict)),
+                    "seed {seed}"
+                );
+            }
+            assert_eq!(heard, meant, "seed {seed}");
         }
     }
 }

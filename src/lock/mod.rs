@@ -126,11 +126,7 @@ impl Locks {
     }
 
     /// In one round trip, frees those of `release` that are ours, then takes or renews `take`.
-    pub async fn exchange(
-        &mut self,
-        release: &[Key],
-        take: &[Key],
-    ) -> Result<Exchange, RedisAway> {
+    pub async fn exchange(&mut self, release: &[Key], take: &[Key]) -> Result<Exchange, RedisAway> {
         let count = release.len() + take.len();
         let mut text = String::with_capacity(count * 96);
         let mut spans = Vec::with_capacity(count);
@@ -171,7 +167,9 @@ impl Locks {
                 token: &token,
             }]
         };
-        let probe = self.run(Batch { release: Vec::new(),
+        let probe = self
+            .run(Batch {
+                release: Vec::new(),
                 take: lock(),
             })
             .await?;
@@ -203,7 +201,8 @@ impl Locks {
         // Short enough to try again within a lease.
         let deadline = (*ttl / 4).clamp(Duration::from_secs(1), CONNECT_DEADLINE);
         let exchange = within(deadline, running).await;
-        let exchange = exchange.map_err(|cause| RedisAway(format!("{deployment} failed: {cause}")))?;
+        let exchange =
+            exchange.map_err(|cause| RedisAway(format!("{deployment} failed: {cause}")))?;
         self.connection = Some(connection);
         Ok(exchange)
     }
@@ -240,7 +239,10 @@ impl Batch<'_> {
             b'R' => Grant::Renewed,
             _ => Grant::Busy,
         };
-        Ok(Exchange { grants: letters[1..].iter().map(grant).collect(), missed: letters[0] == b'M' })
+        Ok(Exchange {
+            grants: letters[1..].iter().map(grant).collect(),
+            missed: letters[0] == b'M',
+        })
     }
 
     /// A cluster runs a script only on keys of one slot. All the runs are in flight together.

@@ -1,9 +1,10 @@
 //! What a message says about one entity.
 
 use std::fmt;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
 
 use super::Message;
 use crate::rules::Version;
@@ -16,6 +17,9 @@ pub struct Change {
     pub message: Message,
 }
 
+/// Most changes have one at most.
+pub type Parents = SmallVec<[Key; 1]>;
+
 /// All that the rules need to know of a change. Part of the stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
@@ -27,7 +31,7 @@ pub struct Facts {
     pub content: Digest,
     pub identity: Option<Identity>,
     /// Without repeats and without the entity itself; empty for a delete.
-    pub parents: Vec<Key>,
+    pub parents: Parents,
     pub origin: Origin,
 }
 
@@ -89,7 +93,7 @@ pub enum Origin {
 
 /// An entity, written `kind:id`. A plain event has the empty kind.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key(Arc<str>);
+pub struct Key(SmolStr);
 
 impl Key {
     /// In bytes. With [`Key::MAX_KIND`] it fits the index entries of every database.
@@ -98,7 +102,7 @@ impl Key {
 
     /// `kind` holds no colon.
     pub fn new(kind: &str, id: &str) -> Self {
-        Self([kind, ":", id].concat().into())
+        Self(SmolStr::from_iter([kind, ":", id]))
     }
 
     /// A plain event. Copies of one event have one label, and no other event has it.

@@ -9,7 +9,7 @@ use super::json::Json;
 use super::payload::Payload;
 use super::scope::{Scope, first};
 use super::selector::{Source, Term};
-use super::{Key, Kind, Op, Order, Selector, tuple};
+use super::{Key, Kind, Op, Order, Parents, Selector, tuple};
 use crate::rules::Version;
 
 const MAX_PARENTS: usize = 256;
@@ -71,8 +71,8 @@ impl Kind {
         scope: &Scope,
         own: &Key,
         budget: &Budget,
-    ) -> Result<Vec<Key>, String> {
-        let mut parents = Vec::new();
+    ) -> Result<Parents, String> {
+        let mut parents = Parents::new();
         for (kind, selector) in &self.parents {
             let fail =
                 |problem: &str| format!("--parent {}={kind}:{selector}: {problem}", self.name);

@@ -29,7 +29,7 @@ mod unpack;
 mod view;
 mod warnings;
 
-pub use change::{Change, Digest, Facts, Identity, Key, Op, Order, Origin};
+pub use change::{Change, Digest, Facts, Identity, Key, Op, Order, Origin, Parents};
 pub use condition::Condition;
 pub use envelope::{Envelope, Properties, Value};
 pub use pattern::Pattern;

@@ -10,7 +10,8 @@ use super::scope::Scope;
 use super::selector::Source;
 use super::warnings::Warnings;
 use super::{
-    Change, Condition, Digest, Facts, Key, Kind, Message, Op, Order, Origin, Schema, Selector,
+    Change, Condition, Digest, Facts, Key, Kind, Message, Op, Order, Origin, Parents, Schema,
+    Selector,
 };
 
 pub(super) struct Unit<'s, 'a> {
@@ -33,7 +34,7 @@ impl Facts {
             order: Order::Clock,
             content,
             identity: None,
-            parents: Vec::new(),
+            parents: Parents::new(),
             origin,
         }
     }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use smallvec::{SmallVec, smallvec};
 
 use super::Relay;
 use super::lane::{Lane, Lease, Phase, Shed};
@@ -20,7 +21,9 @@ use crate::rules::{Answer, Cost, EntryId, Gate, Reply, Settlement, Taken, idempo
 use crate::target::{Lookups, Request, Target};
 
 /// The fronts of the lanes that go in one request.
-type Job = Vec<(Key, EntryId)>;
+type Job = Few<(Key, EntryId)>;
+/// Only a batch has more than one.
+type Few<T> = SmallVec<[T; 1]>;
 
 struct Item {
     change: Change,
@@ -32,7 +35,7 @@ struct Item {
 struct Ended {
     /// Those that the service turned out to have.
     existing: Vec<Key>,
-    sent: Vec<Key>,
+    sent: Few<Key>,
     answer: Answer,
 }
 
@@ -91,7 +94,7 @@ impl Relay {
                 Phase::Gathered(op, batch)
             }
             None => {
-                self.requests.queue(vec![(key.clone(), front.id)]);
+                self.requests.queue(smallvec![(key.clone(), front.id)]);
                 Phase::Queued(op)
             }
         };
@@ -146,10 +149,10 @@ impl Relay {
 
     fn start_request(&mut self, job: Job) {
         let mut attempt = 1;
-        let items: Vec<Item> = job
-            .into_iter()
-            .filter_map(|(key, id)| self.item(key, id, &mut attempt))
-            .collect();
+        let mut items = Vec::with_capacity(job.len());
+        for (key, id) in job {
+            items.extend(self.item(key, id, &mut attempt));
+        }
         if items.is_empty() {
             return;
         }
@@ -162,9 +165,9 @@ impl Relay {
             self.asks.lookups.clone(),
             self.observer.clone(),
         );
-        self.requests.running.push(Box::pin(async move {
-            deliver(items, attempt, &target, &lookups, &observer).await
-        }));
+        self.requests
+            .running
+            .push(Box::pin(deliver(items, attempt, target, lookups, observer)));
     }
 
     /// `None` if the lane has moved on since it was queued, or must take its lock anew.
@@ -298,20 +301,21 @@ impl Relay {
 async fn deliver(
     items: Vec<Item>,
     attempt: u32,
-    target: &Target,
-    lookups: &Lookups,
-    observer: &Observer,
+    target: Arc<Target>,
+    lookups: Arc<Lookups>,
+    observer: Arc<Observer>,
 ) -> Ended {
     let mut ended = Ended {
         existing: Vec::new(),
-        sent: Vec::new(),
+        sent: Few::new(),
         answer: Answer::Accepted,
     };
-    let (mut changes, mut keys, mut op) = (Vec::new(), Vec::new(), None);
+    let (mut changes, mut keys, mut op) = (Vec::with_capacity(items.len()), Few::new(), None);
     for item in items {
         let key = item.change.key.clone();
         if item.look_first && ended.answer == Answer::Accepted {
-            match lookups.exists(&key).await {
+            // Boxed, or every request's future would have room for a database driver.
+            match Box::pin(lookups.exists(&key)).await {
                 Ok(true) => {
                     ended.existing.push(key);
                     continue;
@@ -331,7 +335,7 @@ async fn deliver(
         changes.push(item.change);
     }
     if let Some(op) = op.filter(|_| ended.answer == Answer::Accepted) {
-        let idempotency_key = Request::joint_key(keys);
+        let idempotency_key = Request::joint_key(&keys);
         let mut request = Request {
             changes,
             op,

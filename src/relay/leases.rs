@@ -129,7 +129,7 @@ impl Relay {
             }
         }
         if !leases.next.take.is_empty() || !leases.next.release.is_empty() || all {
- leases.next.renews_all = all;
+            leases.next.renews_all = all;
             leases
                 .stage
                 .start(mem::take(&mut leases.next), async |locks, batch| {

@@ -11,6 +11,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
+use parking_lot::Mutex;
 use rustls::AlertDescription;
 use tokio::time::{Instant, timeout_at};
 
@@ -29,6 +30,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 pub struct Client {
     pub endpoint: Endpoint,
     idle: Idle<Connection>,
+    /// hyper parses a response into its request's map, which then serves the next request.
+    spare_headers: Mutex<Vec<HeaderMap>>,
 }
 
 /// Why there is no response, fit for a log.
@@ -40,12 +43,17 @@ pub enum Silence {
 impl Client {
     pub fn new(endpoint: Endpoint) -> Self {
         let idle = Idle::new(IDLE);
-        Self { endpoint, idle }
+        Self {
+            endpoint,
+            idle,
+            spare_headers: Mutex::default(),
+        }
     }
 
     /// The headers that every request has, with room for `more`.
     pub fn headers(&self, more: usize) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(2 + more);
+        let mut headers = self.spare_headers.lock().pop().unwrap_or_default();
+        headers.reserve(2 + more);
         headers.insert(HOST, self.endpoint.host_header.clone());
         if let Some(login) = &self.endpoint.authorization {
             headers.insert(AUTHORIZATION, login.clone());
@@ -71,7 +79,9 @@ impl Client {
             let sending = connection.sender.try_send_request(request);
             let mut failure = match timeout_at(deadline, connection.driver.during(sending)).await {
                 Ok(Ok(response)) => {
-                    let response = read(response, &mut connection.driver, whole, deadline).await;
+                    let (head, body) = response.into_parts();
+                    let response = read(&head, body, &mut connection.driver, whole, deadline).await;
+                    self.spare(head.headers);
                     if response.cut_short.is_none() && connection.driver.is_open() {
                         self.idle.put(connection);
                     }
@@ -111,6 +121,12 @@ impl Client {
         }
     }
 
+    /// No more are kept than were once in use together.
+    fn spare(&self, mut headers: HeaderMap) {
+        headers.clear();
+        self.spare_headers.lock().push(headers);
+    }
+
     fn unconnected(&self, cause: &str) -> String {
         format!("cannot connect to {}: {cause}", self.endpoint)
     }
@@ -130,12 +146,12 @@ impl From<Silence> for Answer {
 }
 
 async fn read(
-    response: http::Response<Incoming>,
+    head: &http::response::Parts,
+    mut body: Incoming,
     driver: &mut Driver,
     whole: bool,
     deadline: Instant,
 ) -> Response {
-    let (head, mut body) = response.into_parts();
     let room = if whole { MAX_ANSWER } else { Reply::EXCERPT };
     let (mut kept, mut length) = (Vec::new(), 0);
     let reading = async {

@@ -44,9 +44,9 @@ pub struct Request {
 
 impl Request {
     /// The idempotency key of a request whose changes have these.
-    pub fn joint_key(mut keys: Vec<Digest>) -> Option<Digest> {
+    pub fn joint_key(keys: &[Digest]) -> Option<Digest> {
         match keys.len() {
-            0 | 1 => keys.pop(),
+            0 | 1 => keys.first().copied(),
             _ => Some(Digest::of(&Vec::from_iter(keys.iter().map(|it| &it.0[..])))),
         }
     }

@@ -23,7 +23,10 @@ async fn command<T: FromRedisValue>(url: &str, line: &str) -> T {
 async fn a_lock_is_freed_by_its_owner_alone() {
     let name = unique("locks");
     let [mut one, mut two] = [(); 2].map(|()| shared(&name, "--lock-ttl 5m"));
-    assert_eq!(one.exchange(&[], &skus([1, 2])).await.unwrap().grants, [Taken; 2]);
+    assert_eq!(
+        one.exchange(&[], &skus([1, 2])).await.unwrap().grants,
+        [Taken; 2]
+    );
     let exchange = two.exchange(&skus([1]), &skus([1, 3])).await;
     assert_eq!(exchange.unwrap().grants, [Busy, Taken]);
     let exchange = one.exchange(&skus([1, 3]), &skus([2, 3])).await;
@@ -59,7 +62,10 @@ async fn a_lease_runs_out_unless_it_is_renewed() {
 
     let key = format!("kinrelay:{name}:sku:1");
     command::<()>(&redis_url(), &format!("EXPIRE {key} 100")).await;
-    assert_eq!(long.exchange(&[], &skus([1])).await.unwrap().grants, [Renewed]);
+    assert_eq!(
+        long.exchange(&[], &skus([1])).await.unwrap().grants,
+        [Renewed]
+    );
     assert!(command::<u32>(&redis_url(), &format!("TTL {key}")).await > 100);
 }
 
@@ -80,7 +86,10 @@ async fn a_legacy_consumer_and_the_relay_exclude_each_other() {
 
     // The template gives this product the key of that SKU, but no plain event.
     let alike = [Key::new("product", "3"), Key::event("3")];
-    assert_eq!(relay.exchange(&alike, &alike).await.unwrap().grants, [Busy, Taken]);
+    assert_eq!(
+        relay.exchange(&alike, &alike).await.unwrap().grants,
+        [Busy, Taken]
+    );
     relay.exchange(&all, &[]).await.unwrap();
     assert!(legacy_takes(3).await && !legacy_takes(1).await);
     assert_eq!(command::<u32>(&url, &format!("DEL {name}:2")).await, 1);
@@ -119,7 +128,10 @@ async fn locks_are_still_ours_after_a_silence() {
     let away = locks.exchange(&[], &skus([1])).await.unwrap_err();
     assert!(away.to_string().contains("no answer"), "{away}");
     proxy.resume().await;
-    assert_eq!(locks.exchange(&[], &skus([1])).await.unwrap().grants, [Renewed]);
+    assert_eq!(
+        locks.exchange(&[], &skus([1])).await.unwrap().grants,
+        [Renewed]
+    );
 }
 
 #[tokio::test]
@@ -142,7 +154,9 @@ async fn a_password_and_tls_are_used_and_the_password_is_never_told() {
         let url = server.write("url", &format!("rediss://:{password}@127.0.0.1:{port}/2\n"));
         let mut locks = locks("shop", &format!("--redis @{url} --redis-ca {ca}"));
         let exchange = locks.exchange(&[], &skus([1])).await;
-        exchange.map(|it| it.grants).map_err(|away| away.to_string())
+        exchange
+            .map(|it| it.grants)
+            .map_err(|away| away.to_string())
     };
 
     assert_eq!(
@@ -167,5 +181,8 @@ async fn a_replica_grants_nothing_and_a_restart_is_survived() {
     command::<()>(server.url(), &demote).await;
     assert!(locks.exchange(&[], &skus([1])).await.is_err());
     server.restart().await;
-    assert_eq!(locks.exchange(&[], &skus([2])).await.unwrap().grants, [Taken]);
+    assert_eq!(
+        locks.exchange(&[], &skus([2])).await.unwrap().grants,
+        [Taken]
+    );
 }

@@ -40,7 +40,7 @@ fn holding(key: &Key, id: Time, hold: Hold, body: Vec<u8>) -> Write {
         order: Order::Clock,
         content,
         identity: None,
-        parents: Vec::new(),
+        parents: Default::default(),
         origin: Origin::Message,
     };
     let message = Message::whole(Envelope {

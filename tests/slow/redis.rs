@@ -55,7 +55,10 @@ async fn locks_follow_a_sentinel_to_the_new_master() {
         sentinel.port()
     );
     let [mut one, mut two] = [(); 2].map(|()| locks("shop", &flags));
-    assert_eq!(one.exchange(&[], &skus(0..1)).await.unwrap().grants, [Taken]);
+    assert_eq!(
+        one.exchange(&[], &skus(0..1)).await.unwrap().grants,
+        [Taken]
+    );
     let copied = async || command(&replica, "EXISTS kinrelay:shop:sku:0").await;
     eventually("the replica has the lock", copied).await;
 
@@ -67,7 +70,10 @@ async fn locks_follow_a_sentinel_to_the_new_master() {
         one.exchange(&[], &skus(0..2)).await.unwrap().grants,
         [Renewed, Taken]
     );
-    assert_eq!(two.exchange(&[], &skus(1..3)).await.unwrap().grants, [Busy, Taken]);
+    assert_eq!(
+        two.exchange(&[], &skus(1..3)).await.unwrap().grants,
+        [Busy, Taken]
+    );
 }
 
 async fn cluster() -> Vec<Server> {

@@ -142,7 +142,7 @@ fn request(changes: Vec<Change>, name: &str) -> Request {
     Request {
         op: report::first_op(&changes[0]),
         attempt: 1,
-        idempotency_key: Request::joint_key(changes.iter().filter_map(key).collect()),
+        idempotency_key: Request::joint_key(&Vec::from_iter(changes.iter().filter_map(key))),
         traceparent: None,
         changes,
     }

@@ -17,6 +17,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 pub use mend::Overtaken;
 pub use next::{Next, Surroundings};
 pub use settle::{Settlement, Taken};
@@ -99,7 +101,7 @@ pub struct Write {
     /// Drop the entity's receipts.
     pub forget: bool,
     /// Not stored, but true only once the rest is.
-    pub outcomes: Vec<(Outcome, Reason)>,
+    pub outcomes: SmallVec<[(Outcome, Reason); 8]>,
 }
 
 impl Write {
@@ -110,7 +112,7 @@ impl Write {
             rows: Vec::new(),
             receipts: Vec::new(),
             forget: false,
-            outcomes: Vec::new(),
+            outcomes: SmallVec::new(),
         }
     }
 

@@ -295,7 +295,7 @@ impl World {
 
     fn commit(&mut self, entity: &mut Entity) {
         let mut write = entity.save();
-        self.outcomes.append(&mut write.outcomes);
+        self.outcomes.extend(write.outcomes.drain(..));
         self.tables.commit(write);
     }
 

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use self::code::code;
 use self::date::{instant, is_written_date};
@@ -17,7 +18,7 @@ use crate::message::tuple;
 /// A number, a date-time, a code, other text, or a tuple of them. Stored as its text, which is also all
 /// that `==` looks at: `7` and `07` are equal only to [`Version::compare`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Version(Box<str>);
+pub struct Version(SmolStr);
 
 impl Version {
     /// In bytes.

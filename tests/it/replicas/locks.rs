@@ -96,13 +96,18 @@ async fn one_lost_lock_has_all_others_checked_long_before_their_renewal() {
     let scene = Scene::with(Queue::classic().await, Engine::Postgres).await;
     let (first, rest) = (Gate::default(), Gate::default());
     let gates = (first.clone(), rest.clone());
-    scene.service.answer_with(move |request| match request.header("kinrelay-id") {
-        "0" => Reply::ok().behind(&gates.0),
-        _ => Reply::ok().behind(&gates.1),
-    });
+    scene
+        .service
+        .answer_with(move |request| match request.header("kinrelay-id") {
+            "0" => Reply::ok().behind(&gates.0),
+            _ => Reply::ok().behind(&gates.1),
+        });
     let flags = format!("{} --lock-ttl 5m --concurrency 2 --prefetch 10", replica());
     let relay = scene.listening_relay(&flags);
-    scene.queue.publish_all((0..10).map(|id| category(id, 1))).await;
+    scene
+        .queue
+        .publish_all((0..10).map(|id| category(id, 1)))
+        .await;
     let keys = Vec::from_iter((0..10).map(|id| format!("kinrelay:{}:category:{id}", scene.name)));
     scene.service.wait_for_requests(2).await;
     eventually("all are locked", async || owner(&keys[9]).await.is_some()).await;
@@ -112,7 +117,10 @@ async fn one_lost_lock_has_all_others_checked_long_before_their_renewal() {
     assert!(take_lock(&keys[9]).await);
 
     first.open();
-    eventually("the locks are taken again", async || owner(&keys[8]).await.is_some()).await;
+    eventually("the locks are taken again", async || {
+        owner(&keys[8]).await.is_some()
+    })
+    .await;
     rest.open();
     scene.service.wait_for_accepted(9).await;
     throughout(A_WHILE, "the other holder's entity waits", async || {
