@@ -10,6 +10,7 @@
 
 pub mod broker;
 pub mod cli;
+mod clock;
 pub mod lock;
 pub mod message;
 pub mod observe;

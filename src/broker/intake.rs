@@ -1,9 +1,9 @@
 //! The relay's side of consuming.
 
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::{Stream, stream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -33,8 +33,10 @@ impl Intake {
         }
     }
 
-    pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
-        self.inbox.lock().poll_event(cx)
+    /// It never ends. Only one may be polled at a time.
+    pub fn events(&self) -> impl Stream<Item = Event> + Unpin + Send + use<> {
+        let inbox = self.inbox.clone();
+        stream::poll_fn(move |cx| inbox.lock().poll_event(cx).map(Some))
     }
 
     /// The prefetch of each queue. 0 cancels the consumers; what they delivered can still be settled.

@@ -4,7 +4,7 @@ use super::operate::filter::{self, EVERY_STATE};
 use super::operate::mend::Tally;
 use super::operate::pass::PassFlags;
 use super::variables;
-use crate::relay::now;
+use crate::clock::now;
 use crate::rules::{Entity, Entry, State};
 
 const EXAMPLE: &str = "\

@@ -4,8 +4,8 @@ use super::operate::entity::EntityFlags;
 use super::operate::mend::{Tally, mend};
 use super::operate::{doubts, terminal};
 use super::variables;
+use crate::clock::now;
 use crate::observe::report::Name;
-use crate::relay::now;
 
 const EXAMPLE: &str = "\
 Example:

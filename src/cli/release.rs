@@ -5,7 +5,7 @@ use super::operate::mend::Tally;
 use super::operate::pass::{Pass, PassFlags};
 use super::operate::terminal::{self, count};
 use super::variables;
-use crate::relay::now;
+use crate::clock::now;
 use crate::rules::{Entity, Entry, State};
 use crate::store::Store;
 

@@ -8,9 +8,9 @@ use super::operate::messages::{messages, portions};
 use super::operate::pass::{Pass, PassFlags};
 use super::operate::terminal::count;
 use super::variables;
+use crate::clock::now;
 use crate::message::Key;
 use crate::observe::report::Selection;
-use crate::relay::now;
 use crate::rules::{Entity, Entry, Ids, State};
 use crate::store::{Store, Stored};
 

@@ -5,8 +5,8 @@ use super::flags::store::StoreFlags;
 use super::operate::doubts;
 use super::operate::terminal::{self, OutputFlags, line, table};
 use super::variables;
+use crate::clock::now;
 use crate::observe::report::{self, Blocked, Failure, Tally, Tree};
-use crate::relay::now;
 
 const EXAMPLE: &str = "\
 Example:

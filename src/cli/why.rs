@@ -8,8 +8,8 @@ use super::operate::entity::EntityFlags;
 use super::operate::rows::print_rows;
 use super::operate::terminal::{self, count, line};
 use super::variables;
+use crate::clock::now;
 use crate::observe::report::{self, Cause, Link, shell_word};
-use crate::relay::now;
 
 const EXAMPLE: &str = "\
 Example:

@@ -19,13 +19,13 @@ pub use naming::KeyTemplate;
 
 use crate::message::{Digest, Key};
 
-/// KEYS: the locks to release, then those to take. ARGV: the token of each, how many are to be
-/// released, and the lease in milliseconds. Returns a letter that says whether a lock to release
-/// was missing, and then one for each lock to take.
+/// KEYS: the locks to release, then those to take. ARGV: how many are to be released, the lease in
+/// milliseconds, and then the token of each lock, or one for all. Returns a letter that says
+/// whether a lock to release was missing, and then one for each lock to take.
 /// MGET reads a key of another type as nil, where GET fails.
 const SOURCE: &str = "
-local releases, lease = tonumber(ARGV[#KEYS + 1]), ARGV[#KEYS + 2]
-
+local releases, lease = tonumber(ARGV[1]), ARGV[2]
+local function token(i) return ARGV[i + 2] or ARGV[3] end
 local answer = {'-'}
 
 -- In slices, as unpack takes a few thousand values at most.
@@ -33,7 +33,7 @@ for first = 1, releases, 1000 do
   local ours = {}
   local holders = redis.call('MGET', unpack(KEYS, first, math.min(first + 999, releases)))
   for i = 1, #holders do
-    if holders[i] == ARGV[first + i - 1] then ours[#ours + 1] = KEYS[first + i - 1] end
+    if holders[i] == token(first + i - 1) then ours[#ours + 1] = KEYS[first + i - 1] end
   end
   if #ours < #holders then answer[1] = 'M' end
   if #ours > 0 then redis.call('DEL', unpack(ours)) end
@@ -41,9 +41,9 @@ end
 
 for i = releases + 1, #KEYS do
   local grant = 'B'
-  if redis.call('SET', KEYS[i], ARGV[i], 'NX', 'PX', lease) then
+  if redis.call('SET', KEYS[i], token(i), 'NX', 'PX', lease) then
     grant = 'T'
-  elseif redis.call('MGET', KEYS[i])[1] == ARGV[i] then
+  elseif redis.call('MGET', KEYS[i])[1] == token(i) then
     redis.call('PEXPIRE', KEYS[i], lease)
     grant = 'R'
   end
@@ -129,13 +129,17 @@ impl Locks {
     pub async fn exchange(&mut self, release: &[Key], take: &[Key]) -> Result<Exchange, RedisAway> {
         let count = release.len() + take.len();
         let mut text = String::with_capacity(count * 96);
+        let may_collide = self.settings.key.may_collide();
         let mut spans = Vec::with_capacity(count);
         for key in release.iter().chain(take) {
             let start = text.len();
             self.settings.key.write(&self.name, key, &mut text);
             let middle = text.len();
             // With the entity in the token, two that share a Redis key contend here too.
-            text.extend([&self.owner, key.as_str()]);
+            text.extend([
+                self.owner.as_str(),
+                if may_collide { key.as_str() } else { "" },
+            ]);
             spans.push((start..middle, middle..text.len()));
         }
         let mut locks = spans.into_iter().map(|(key, token)| Lock {
@@ -283,8 +287,12 @@ impl Batch<'_> {
         let mut command = Cmd::with_capacity(2 * count + 5, bytes + script.len() + 64);
         command.arg(verb).arg(script).arg(count);
         locks().for_each(|lock| command.write_arg(lock.key.as_bytes()));
-        locks().for_each(|lock| command.write_arg(lock.token.as_bytes()));
         command.arg(self.release.len()).arg(ttl.as_millis() as u64);
+        let alike = locks()
+            .zip(locks().skip(1))
+            .all(|(a, b)| a.token == b.token);
+        let tokens = locks().take(if alike { 1 } else { count });
+        tokens.for_each(|lock| command.write_arg(lock.token.as_bytes()));
         command
     }
 }

@@ -41,6 +41,11 @@ impl KeyTemplate {
         &self.text
     }
 
+    /// Whether two entities might get one key.
+    pub(super) fn may_collide(&self) -> bool {
+        self.text != Self::DEFAULT
+    }
+
     /// Appends the Redis key of `key`'s lock.
     pub(super) fn write(&self, name: &str, key: &Key, output: &mut String) {
         // A plain event is no entity, so it stays out of the keys that a legacy consumer uses.

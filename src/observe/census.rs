@@ -7,7 +7,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use super::onlooker::Onlooker;
-use crate::relay::now;
+use crate::clock::now;
 use crate::rules::{State, Time};
 use crate::store::{Store, StoreError};
 

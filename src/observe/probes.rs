@@ -16,7 +16,7 @@ use super::census::Census;
 use super::listener::{Listener, Page, Serving, text, typed};
 use super::onlooker::Onlooker;
 use super::{Life, Observer};
-use crate::relay::now;
+use crate::clock::now;
 use crate::store;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -1,6 +1,7 @@
 //! Deliveries in, and acks and nacks out. Nothing else speaks to the broker.
 
-use std::task::{Context, Poll};
+use std::collections::hash_map;
+use std::task::Context;
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -8,13 +9,12 @@ use foldhash::HashMap;
 use super::Relay;
 use super::lane::{Arrival, Lane, Lease, Shed};
 use super::pace::Window;
-use crate::broker::{Delivery, Event, Tag};
+use super::reception::{News, Received};
+use crate::broker::Tag;
 use crate::message::{Key, Origin};
 use crate::observe::Part;
 use crate::rules::{Entry, Gate};
 
-/// No delivery is read while this many changes are in hand. Only batches get there.
-const MAX_CHANGES: usize = 4096;
 /// A quorum queue deletes a message that comes back too often, and limits as low as 3 are in use.
 const MANY_RETURNS: u32 = 2;
 const PROBE_PREFETCH: u16 = 8;
@@ -28,16 +28,21 @@ pub(super) struct Share {
     pub returnable: bool,
 }
 
+/// An unsettled delivery.
+struct Open {
+    shares: usize,
+    weight: u64,
+}
+
 pub(super) struct Shares {
     pub window: Window,
-    /// For each unsettled delivery, how many of its changes are.
-    open: HashMap<Tag, usize>,
-    changes: usize,
+    news: Vec<News>,
+    open: HashMap<Tag, Open>,
+    /// The weight of what has been closed in this turn.
+    freed: u64,
     acks: Vec<Tag>,
     nacks: Vec<Tag>,
     prefetch: u16,
-    /// Deliveries were left unread for want of room.
-    held_back: bool,
 }
 
 impl Shares {
@@ -45,11 +50,11 @@ impl Shares {
         Self {
             window,
             open: HashMap::default(),
-            changes: 0,
+            news: Vec::new(),
+            freed: 0,
             acks: Vec::new(),
             nacks: Vec::new(),
             prefetch: 0,
-            held_back: false,
         }
     }
 
@@ -73,52 +78,50 @@ impl Shares {
 
     /// Says whether it was the delivery's last.
     fn close(&mut self, share: Share) -> bool {
-        self.changes -= 1;
-        let left = self.open.remove(&share.tag).unwrap_or(1) - 1;
-        if left > 0 {
-            self.open.insert(share.tag, left);
+        let hash_map::Entry::Occupied(mut open) = self.open.entry(share.tag) else {
+            return false;
+        };
+        open.get_mut().shares -= 1;
+        let last = open.get().shares == 0;
+        if last {
+            self.freed += open.remove().weight;
         }
-        left == 0
+        last
     }
 }
 
 impl Relay {
     pub(super) fn poll_deliveries(&mut self, cx: &mut Context<'_>) {
-        self.shares.held_back = true;
-        while self.shares.changes < MAX_CHANGES {
-            match self.intake.poll_event(cx) {
-                Poll::Ready(Event::Delivery(delivery)) => self.receive(delivery),
-                Poll::Ready(Event::Lost { epoch }) => self.abandon(epoch),
-                Poll::Ready(Event::Obstacle(obstacle)) => {
-                    self.observer.note(Part::Broker, obstacle)
-                }
-                Poll::Pending => return self.shares.held_back = false,
+        let mut all = std::mem::take(&mut self.shares.news);
+        self.reception.poll(cx, &mut all);
+        for news in all.drain(..) {
+            match news {
+                News::Received(received) => self.receive(received),
+                News::Lost { epoch } => self.abandon(epoch),
+                News::Obstacle(obstacle) => self.observer.note(Part::Broker, obstacle),
             }
         }
+        self.shares.news = all;
     }
 
-    pub(super) fn can_take_more(&self) -> bool {
-        self.shares.held_back && self.shares.changes < MAX_CHANGES
-    }
-
-    fn receive(&mut self, delivery: Delivery) {
-        let Delivery {
+    fn receive(&mut self, received: Received) {
+        let Received {
             tag,
             redelivered,
             returns,
-            received,
-            envelope,
-        } = delivery;
-        let changes = self.rules.reader.read(envelope);
-        if changes.is_empty() {
+            at,
+            changes,
+            weight,
+        } = received;
+        let shares = changes.len();
+        if shares == 0 {
             return self.shares.acks.push(tag);
         }
-        self.shares.open.insert(tag, changes.len());
-        self.shares.changes += changes.len();
+        self.shares.open.insert(tag, Open { shares, weight });
         let share = Share {
             tag,
-            received,
-            returnable: changes.len() == 1 && !redelivered,
+            received: at,
+            returnable: shares == 1 && !redelivered,
         };
         let stalled = returns >= MANY_RETURNS || self.draining.is_some() || self.term.is_none();
         let mut batch = None;
@@ -205,14 +208,15 @@ impl Relay {
         }
         if std::mem::replace(&mut shares.prefetch, prefetch) != prefetch {
             tracing::debug!(prefetch, "changing the window");
-            self.intake.set_window(prefetch);
+            self.reception.intake.set_window(prefetch);
         }
+        self.reception.free(std::mem::take(&mut shares.freed));
         if !shares.acks.is_empty() {
-            self.intake.ack(&shares.acks);
+            self.reception.intake.ack(&shares.acks);
             shares.acks.clear();
         }
         if !shares.nacks.is_empty() {
-            self.intake.nack(&shares.nacks);
+            self.reception.intake.nack(&shares.nacks);
             shares.nacks.clear();
         }
     }

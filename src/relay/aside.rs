@@ -21,7 +21,7 @@ impl Relay {
     }
 
     pub(super) fn shed_overdue(&mut self) {
-        let longest = if self.intake.is_full() {
+        let longest = if self.reception.intake.is_full() {
             LONGEST_WAIT_WHEN_FULL
         } else {
             LONGEST_WAIT

@@ -1,5 +1,7 @@
 //! Moving one lane as far as it can go without waiting.
 
+use std::sync::Arc;
+
 use super::Relay;
 use super::lane::{Arrival, Lane, Lease, Phase};
 use super::parents::Around;
@@ -10,7 +12,7 @@ use crate::rules::{Author, Context, Entry, Ids, Next, Policy, Time};
 pub(super) struct Rules {
     pub policy: Policy,
     pub ids: Ids,
-    pub reader: Reader,
+    pub reader: Arc<Reader>,
 }
 
 impl Rules {
@@ -19,7 +21,7 @@ impl Rules {
             now,
             policy: &self.policy,
             ids: &mut self.ids,
-            author: &self.reader,
+            author: &*self.reader,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The pipeline, which is one task that never waits for any one thing.
 //!
 //! ```text
-//! broker ─▶ arrive ─▶ lanes ─▶ leases ─▶ reads ─▶ judge ─▶ deliver ─▶ settle ─▶ ack
-//!                       ▲                                                │
-//!                       └───── backlog: due rows and woken orphans ◀─────┘
+//! broker ─▶ reception ─▶ arrive ─▶ lanes ─▶ leases ─▶ reads ─▶ judge ─▶ deliver ─▶ settle ─▶ ack
+//!                                    ▲                                                │
+//!                                    └───── backlog: due rows and woken orphans ◀─────┘
 //! ```
 //!
 //! Each entity with work in hand has a lane. A lane that needs something from outside (a lock,
@@ -24,6 +24,7 @@ mod leases;
 mod pace;
 mod parents;
 mod reads;
+mod reception;
 mod settle;
 mod stage;
 mod start;
@@ -35,20 +36,19 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Sleep, sleep};
+use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 
-pub use start::{Parts, RelayError, run};
+pub use start::{Parts, run};
 
-use crate::broker::Intake;
+use crate::clock::now;
 use crate::message::Key;
 use crate::observe::{Observer, Part};
-use crate::rules::{Breaker, Gate, Ids, Policy, Time, micros};
-use crate::store::Store;
+use crate::rules::{Breaker, Gate, Policy, Time, micros};
 use lane::Lane;
 
 #[derive(Debug, Clone)]
@@ -75,14 +75,6 @@ const TICK: Duration = Duration::from_millis(250);
 /// How long a stopping relay waits for the store and Redis once its requests have ended.
 const LAST_WRITES: Duration = Duration::from_secs(10);
 
-pub fn now() -> Time {
-    micros(
-        SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default(),
-    )
-}
-
 struct Relay {
     settings: Settings,
     name: String,
@@ -96,7 +88,7 @@ struct Relay {
     timer: Pin<Box<Sleep>>,
     next_tick: Instant,
 
-    intake: Intake,
+    reception: reception::Reception,
     shares: arrive::Shares,
     lanes: HashMap<Key, Box<Lane>>,
     /// Lanes for which something has changed.
@@ -169,7 +161,7 @@ impl Relay {
         }
         // What has just been started needs its first poll. If that ends something, the next turn
         // comes through the runtime, so that the connections' tasks run in between.
-        if self.poll_work(cx) || self.can_take_more() || self.poll_timer(cx).is_ready() {
+        if self.poll_work(cx) || self.poll_timer(cx).is_ready() {
             cx.waker().wake_by_ref();
         }
         Poll::Pending
@@ -191,7 +183,6 @@ impl Relay {
         self.next_tick = self.instant + TICK.min(self.settings.lease / 6);
         self.renew_leases();
         self.shed_overdue();
-        self.parents.forget_old(self.instant);
         self.tick_asks();
         self.backlog.tick(self.instant);
         let shared = self.leases.is_some();
@@ -269,53 +260,5 @@ impl Relay {
         let cause = result.as_ref().err().filter(|_| failing);
         self.observer
             .obstacle(part, cause.map(|cause| format!("away: {cause}")));
-    }
-
-    fn new(parts: start::Wiring, store: &Store) -> Self {
-        let start::Wiring {
-            settings,
-            reader,
-            target,
-            lookups,
-            observer,
-            intake,
-            locks,
-            tenure,
-            findings,
-            hurry,
-        } = parts;
-        let instant = Instant::now();
-        let window = || pace::Window::new(settings.concurrency, settings.prefetch, instant);
-        Self {
-            name: store.settings().name.clone(),
-            now: now(),
-            instant,
-            rules: judge::Rules {
-                policy: settings.policy.clone(),
-                ids: Ids::new(fastrand::u64(..)),
-                reader,
-            },
-            timer: Box::pin(sleep(Duration::ZERO)),
-            next_tick: instant,
-            shares: arrive::Shares::new(window()),
-            lanes: HashMap::default(),
-            stirred: VecDeque::new(),
-            leases: locks.map(leases::Leases::new),
-            reads: reads::Reads::new(store.another()),
-            parents: parents::Parents::default(),
-            asks: asks::Asks::new(lookups),
-            gatherings: gather::Gatherings::default(),
-            requests: deliver::Requests::new(target, settings.rate, instant),
-            breaker: Breaker::default(),
-            commits: settle::Commits::new(store.another()),
-            backlog: backlog::Backlog::new(window(), settings.policy.orphan_timeout, hurry),
-            term: None,
-            draining: None,
-            settings,
-            observer,
-            intake,
-            tenure,
-            findings,
-        }
     }
 }

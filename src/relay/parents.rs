@@ -12,8 +12,9 @@ use super::reads::Reads;
 use crate::message::{Key, Message};
 use crate::rules::{Entry, EntryId, Next, Standing, Surroundings, Time};
 
-/// A sighting serves the changes that had arrived when it was made, if they are judged this soon.
-const SIGHTING_LIFE: Duration = Duration::from_millis(500);
+/// A sighting serves the changes that had arrived when it was made, if they are judged about this
+/// soon. Under load, longer would only make the map too large for the processor's cache.
+const SIGHTING_LIFE: Duration = Duration::from_millis(30);
 
 struct Sighting {
     standing: Standing,
@@ -25,6 +26,7 @@ struct Sighting {
 #[derive(Default)]
 pub(super) struct Parents {
     sightings: HashMap<Key, Sighting>,
+    purged: Option<Instant>,
     /// The lanes that wait in memory for each entity's lane or lookup.
     watchers: HashMap<Key, Vec<Key>>,
 }
@@ -43,9 +45,13 @@ impl Parents {
         }
     }
 
+    /// Only between reads, as a sighting is what keeps the answer of an earlier read out.
     pub fn forget_old(&mut self, now: Instant) {
-        self.sightings
-            .retain(|_, sighting| now < sighting.noted + SIGHTING_LIFE);
+        if self.purged.is_none_or(|at| now >= at + SIGHTING_LIFE) {
+            self.purged = Some(now);
+            self.sightings
+                .retain(|_, sighting| now < sighting.noted + SIGHTING_LIFE);
+        }
     }
 }
 

@@ -145,6 +145,9 @@ impl Relay {
         if !self.reads.stage.is_due(self.is_hurried(), self.instant) {
             return;
         }
+        if self.reads.failed.is_none() {
+            self.parents.forget_old(self.instant);
+        }
         let batch = self.reads.failed.take().unwrap_or_else(|| Batch {
             pages: self.next_pages(),
             at: self.rules.ids.next(self.now).arrived,

@@ -1,18 +1,32 @@
 //! A relay's life: open the store, get the name, serve, and leave in good order.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::arrive::Shares;
+use super::asks::Asks;
+use super::backlog::Backlog;
+use super::deliver::Requests;
+use super::judge::Rules;
+use super::leases::Leases;
+use super::pace::Window;
+use super::reads::Reads;
+use super::reception::Reception;
+use super::settle::Commits;
 use super::stage::retry_wait;
-use super::tenure::{Tenant, Term};
-use super::upkeep::{Finding, Upkeep};
+use super::tenure::Tenant;
+use super::upkeep::Upkeep;
 use super::{Relay, Settings};
-use crate::broker::{self, Intake};
+use crate::broker;
+use crate::clock::now;
 use crate::lock::{self, Locks};
 use crate::message::Reader;
 use crate::observe::{Observer, Part};
+use crate::rules::Ids;
 use crate::store::{self, Store, StoreError, Tenure};
 use crate::target::{Lookups, Target};
 
@@ -27,23 +41,12 @@ pub struct Parts {
     pub locks: Option<lock::Settings>,
 }
 
-pub(super) struct Wiring {
-    pub settings: Settings,
-    pub reader: Reader,
-    pub target: Arc<Target>,
-    pub lookups: Arc<Lookups>,
-    pub observer: Arc<Observer>,
-    pub intake: Intake,
-    pub locks: Option<Locks>,
-    pub tenure: watch::Receiver<Term>,
-    pub findings: mpsc::Receiver<Finding>,
-    pub hurry: Arc<Notify>,
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum RelayError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error("cannot start a thread: {0}")]
+    Thread(#[from] std::io::Error),
     #[error("stopped while the store was away; {0} unrecorded outcomes will be worked out again")]
     Uncommitted(usize),
 }
@@ -102,20 +105,39 @@ pub async fn run(
         if drain.run_until_cancelled(term.changed()).await.is_none() {
             return Ok(());
         }
-        let (target, intake) = (Arc::new(target), Intake::start(broker));
-        let wiring = Wiring {
-            settings,
-            reader,
-            target,
-            lookups,
-            observer,
-            intake,
-            locks,
+        let (reader, instant) = (Arc::new(reader), Instant::now());
+        let window = || Window::new(settings.concurrency, settings.prefetch, instant);
+        let mut relay = Relay {
+            name: store.settings().name.clone(),
+            now: now(),
+            instant,
+            timer: Box::pin(sleep(Duration::ZERO)),
+            next_tick: instant,
+            reception: Reception::start(broker, reader.clone())?,
+            shares: Shares::new(window()),
+            lanes: Default::default(),
+            stirred: Default::default(),
+            leases: locks.map(Leases::new),
+            reads: Reads::new(store.another()),
+            parents: Default::default(),
+            asks: Asks::new(lookups),
+            gatherings: Default::default(),
+            requests: Requests::new(Arc::new(target), settings.rate, instant),
+            breaker: Default::default(),
+            commits: Commits::new(store.another()),
+            backlog: Backlog::new(window(), settings.policy.orphan_timeout, hurry),
             tenure: term,
+            term: None,
             findings,
-            hurry,
+            draining: None,
+            rules: Rules {
+                policy: settings.policy.clone(),
+                ids: Ids::new(fastrand::u64(..)),
+                reader,
+            },
+            settings,
+            observer,
         };
-        let mut relay = Relay::new(wiring, &store);
         store.close().await;
         tokio::select! {
             biased;
@@ -150,14 +172,14 @@ async fn open(settings: store::Settings, observer: &Observer) -> Result<Store, S
             }
         }
         failures += 1;
-        tokio::time::sleep(retry_wait(failures)).await;
+        sleep(retry_wait(failures)).await;
     }
 }
 
 impl Relay {
     async fn leave(self) -> Result<(), RelayError> {
         let uncommitted = self.commits.uncommitted();
-        tokio::join!(self.intake.close(), self.requests.target.close());
+        tokio::join!(self.reception.intake.close(), self.requests.target.close());
         for store in [self.reads.stage.into_idle(), self.commits.stage.into_idle()]
             .into_iter()
             .flatten()

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout_at;
 
-use super::{Settings, now};
+use super::Settings;
+use crate::clock::now;
 use crate::message::Key;
 use crate::rules::backoff::fell_due;
 use crate::rules::{Standing, State, Time, micros};

@@ -42,11 +42,12 @@ impl Connection {
     /// Runs statements, and gives each row that they return to `each`. Any error or cancellation
     /// drops the connection, which rolls back what was begun on it.
     pub async fn run(&mut self, script: Script, each: Each<'_>) -> Result<()> {
-        let driver = match self.driver.take() {
+        let mut driver = match self.driver.take() {
             Some(driver) => driver,
-            None => within(CONNECT_DEADLINE, Box::pin(Driver::connect(&self.location))).await?,
+            None => within(CONNECT_DEADLINE, Driver::connect(&self.location)).await?,
         };
-        self.driver = Some(within(DEADLINE, driver.run(script, each)).await?);
+        within(DEADLINE, driver.run(script, each)).await?;
+        self.driver = Some(driver);
         Ok(())
     }
 
@@ -90,30 +91,30 @@ impl Connection {
 
 impl Driver {
     async fn connect(location: &Location) -> Result<Self> {
-        let driver = match location {
+        let mut driver = match location {
             Location::Sqlite(file) => Self::Sqlite(Sqlite::open(file).await.map_err(|error| {
                 StoreError::Unusable(format!("cannot open {location} ({error}); check that its folder exists and can be written"))
             })?),
             Location::Postgres(options) => Self::Postgres(options.connect().await?),
             Location::MySql(options) => Self::MySql(options.connect().await?),
         };
-        match location.dialect().session {
-            "" => Ok(driver),
-            session => driver.run(session.into(), &mut |_| Ok(())).await,
+        let session = location.dialect().session;
+        if !session.is_empty() {
+            driver.run(session.into(), &mut |_| Ok(())).await?;
         }
+        Ok(driver)
     }
 
-    async fn run(mut self, script: Script, each: Each<'_>) -> Result<Self> {
+    async fn run(&mut self, script: Script, each: Each<'_>) -> Result<()> {
         match self {
-            Self::Sqlite(connection) => {
-                let (connection, found) = connection.run(script).await?;
-                found.rows().try_for_each(|row| each(&row))?;
-                return Ok(Self::Sqlite(connection));
-            }
-            Self::Postgres(ref mut connection) => stream(connection, script.text, each).await?,
-            Self::MySql(ref mut connection) => stream(connection, script.text, each).await?,
+            Self::Sqlite(connection) => connection
+                .run(script)
+                .await?
+                .rows()
+                .try_for_each(|row| each(&row)),
+            Self::Postgres(connection) => stream(connection, script.text, each).await,
+            Self::MySql(connection) => stream(connection, script.text, each).await,
         }
-        Ok(self)
     }
 }
 

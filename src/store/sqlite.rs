@@ -1,48 +1,83 @@
-//! The embedded database. A whole script runs in one trip to a blocking thread.
+//! The embedded database. Each connection has a thread, on which a whole script runs at once.
 
 use std::path::Path;
+use std::thread;
 
 use rusqlite::config::DbConfig;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Batch, Connection, Statement};
-use tokio::task::spawn_blocking;
+use tokio::sync::{mpsc, oneshot};
 
 use super::sql::Script;
 use super::table::{Table, Value};
 use super::{Result, StoreError};
 
-pub(super) struct Sqlite(Connection);
+type Job = (Script, oneshot::Sender<rusqlite::Result<Table>>);
+
+/// Once it is dropped, its thread closes the connection and ends.
+pub(super) struct Sqlite {
+    jobs: mpsc::Sender<Job>,
+    closed: oneshot::Receiver<()>,
+}
+
+struct Worker(Connection);
 
 impl Sqlite {
     pub async fn open(file: &Path) -> Result<Self> {
-        let file = file.to_owned();
-        off_thread(move || {
-            let connection = Connection::open(file)?;
-            // Or a prepared statement may be planned again for each row of values.
-            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-            Ok(Self(connection))
-        })
-        .await
+        let (file, (jobs, mut queue)) = (file.to_owned(), mpsc::channel::<Job>(1));
+        let (opened, opening) = oneshot::channel();
+        let (closing, closed) = oneshot::channel::<()>();
+        let work = move || {
+            let _until_the_end = closing;
+            let worker = match Worker::open(&file) {
+                Ok(worker) => worker,
+                Err(error) => return drop(opened.send(Err(error))),
+            };
+            _ = opened.send(Ok(()));
+            while let Some((script, answer)) = queue.blocking_recv() {
+                _ = answer.send(worker.run(script));
+            }
+        };
+        let thread = thread::Builder::new().name("sqlite".to_owned());
+        thread
+            .spawn(work)
+            .map_err(|error| StoreError::Unreachable(error.to_string()))?;
+        outcome(opening).await?;
+        Ok(Self { jobs, closed })
     }
 
-    /// Gives the rows of all its statements. An error closes the connection.
-    pub async fn run(self, script: Script) -> Result<(Self, Table)> {
-        off_thread(move || {
-            let (mut found, mut done) = (Table::default(), 0);
-            for repeat in &script.repeats {
-                self.run_once(&script.text[done..repeat.span.start], &mut found)?;
-                self.repeat(&script.text[repeat.span.clone()], &repeat.rows, &mut found)?;
-                done = repeat.span.end;
-            }
-            self.run_once(&script.text[done..], &mut found)?;
-            Ok((self, found))
-        })
-        .await
+    /// Gives the rows of all its statements.
+    pub async fn run(&mut self, script: Script) -> Result<Table> {
+        let (answer, answering) = oneshot::channel();
+        // If the thread has gone, so has `answer`.
+        _ = self.jobs.send((script, answer)).await;
+        outcome(answering).await
     }
 
     pub async fn close(self) {
-        _ = off_thread(move || self.0.close().map_err(|(_, error)| error)).await;
+        drop(self.jobs);
+        _ = self.closed.await;
+    }
+}
+
+impl Worker {
+    fn open(file: &Path) -> rusqlite::Result<Self> {
+        let connection = Connection::open(file)?;
+        // Or a prepared statement may be planned again for each row of values.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        Ok(Self(connection))
+    }
+
+    fn run(&self, script: Script) -> rusqlite::Result<Table> {
+        let (mut found, mut done) = (Table::default(), 0);
+        for repeat in &script.repeats {
+            self.run_once(&script.text[done..repeat.span.start], &mut found)?;
+            self.repeat(&script.text[repeat.span.clone()], &repeat.rows, &mut found)?;
+            done = repeat.span.end;
+        }
+        self.run_once(&script.text[done..], &mut found)?;
+        Ok(found)
     }
 
     fn run_once(&self, text: &str, found: &mut Table) -> rusqlite::Result<()> {
@@ -89,11 +124,10 @@ fn collect(statement: &mut Statement, found: &mut Table) -> rusqlite::Result<()>
     Ok(())
 }
 
-async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> rusqlite::Result<T> + Send + 'static,
-) -> Result<T> {
-    let ended = spawn_blocking(work).await;
-    let ended = ended.map_err(|error| StoreError::Unreachable(error.to_string()))?;
+async fn outcome<T>(work: oneshot::Receiver<rusqlite::Result<T>>) -> Result<T> {
+    let ended = work
+        .await
+        .map_err(|_| StoreError::Unreachable("SQLite's thread has ended".to_owned()))?;
     ended.map_err(|error| match error {
         // It would quote the statement.
         rusqlite::Error::SqlInputError { msg, .. } => StoreError::Refused(msg),

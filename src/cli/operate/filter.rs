@@ -5,9 +5,9 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 
 use crate::cli::flags::{Mistakes, values};
+use crate::clock::now;
 use crate::message::Key;
 use crate::observe::report::{Filter, list_name};
-use crate::relay::now;
 use crate::rules::{Reason, State, Time, micros};
 
 pub const EVERY_STATE: [State; 5] = [

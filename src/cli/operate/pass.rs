@@ -9,9 +9,9 @@ use super::mend::{Tally, group, mend};
 use super::terminal::{self, OutputFlags, count};
 use crate::cli::flags::Mistakes;
 use crate::cli::flags::store::StoreFlags;
+use crate::clock::now;
 use crate::message::Key;
 use crate::observe::report::{Filter, Selection};
-use crate::relay::now;
 use crate::rules::{Entity, Entry, State};
 use crate::store::{Settings, Store};
 

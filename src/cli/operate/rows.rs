@@ -1,8 +1,8 @@
 //! Rows as a table.
 
 use super::terminal;
+use crate::clock::now;
 use crate::observe::report::Row;
-use crate::relay::now;
 
 pub fn print_rows(rows: &[Row]) -> anyhow::Result<()> {
     let now = now();

@@ -27,8 +27,8 @@ use super::Observer;
 use super::listener::{Listener, Page, Serving, text, typed};
 use super::onlooker::Onlooker;
 use super::report::{self, Status, Why};
+use crate::clock::now;
 use crate::message::Key;
-use crate::relay::now;
 use crate::store::{self, StoreError};
 use flow::Flow;
 

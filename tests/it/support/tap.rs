@@ -1,8 +1,8 @@
 //! The broker adapter without a relay around it.
 
-use std::future::poll_fn;
 use std::ops::Range;
 
+use futures_util::StreamExt;
 use kinrelay::broker::{Delivery, Event, Intake, Settings, Tag};
 
 use super::{Message, PATIENCE, Queue, broker_settings};
@@ -48,9 +48,11 @@ impl Tap {
     }
 
     pub async fn event(&mut self) -> Event {
-        let next = poll_fn(|cx| self.intake.poll_event(cx));
-        let event = tokio::time::timeout(PATIENCE, next).await;
-        let event = event.unwrap_or_else(|_| panic!("no event; obstacle: {:?}", self.obstacle));
+        let event = tokio::time::timeout(PATIENCE, self.intake.events().next()).await;
+        let event = event
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| panic!("no event; obstacle: {:?}", self.obstacle));
         if let Event::Obstacle(obstacle) = &event {
             self.obstacle.clone_from(obstacle);
         }
