@@ -1,11 +1,14 @@
 //! One transaction for all that has finished.
 
+use std::ops::Range;
+
 use super::layout::{Column, Scope};
+use super::read::LIST;
 use super::sql::Sql;
 use super::table::{Table, Value};
 use super::{Result, Store, StoreError, layout};
 use crate::message::Key;
-use crate::rules::{Entry, Ledger, Row, Time, Write};
+use crate::rules::{Entry, Ledger, Row, State, Time, Write};
 
 /// A longer message goes on in `kinrelay_parts`, as MariaDB takes 16 MiB at once by default.
 pub(super) const PART: usize = 1 << 20;
@@ -70,19 +73,7 @@ impl Store {
             .await?;
         self.insert_messages(&mut sql, writes).await?;
         self.update_messages(&mut sql, writes).await?;
-        let deleted = rows(writes).filter_map(|row| match row {
-            Row::Delete(entry) => Some(layout::id(entry.id)),
-            _ => None,
-        });
-        for ids in deleted.collect::<Vec<_>>().chunks(4096) {
-            for statement in [
-                "DELETE FROM kinrelay_messages WHERE id",
-                "DELETE FROM kinrelay_parts WHERE id",
-            ] {
-                sql.push(statement).is_each(ids.iter().cloned());
-            }
-            self.send_if_full(&mut sql).await?;
-        }
+        self.delete_messages(&mut sql, writes).await?;
         self.connection.execute(sql.push("COMMIT").take()).await
     }
 
@@ -210,6 +201,33 @@ impl Store {
             .await
     }
 
+    async fn delete_messages(&mut self, sql: &mut Sql, writes: &[&Write]) -> Result<()> {
+        let deleted = |held| {
+            Vec::from_iter(rows(writes).filter_map(|row| match row {
+                Row::Delete(entry) if entry.hold.state.is_held() == held => {
+                    Some(layout::id(entry.id))
+                }
+                _ => None,
+            }))
+        };
+        for ids in deleted(true).chunks(LIST) {
+            for table in ["kinrelay_messages", "kinrelay_parts"] {
+                sql.push("DELETE FROM ")
+                    .push(table)
+                    .push(" WHERE id")
+                    .is_each(ids.iter().cloned());
+            }
+            self.send_if_full(sql).await?;
+        }
+        let history =
+            self.scope.turns(State::Skipped).start..self.scope.turns(State::Delivered).end;
+        for ids in deleted(false).chunks(LIST) {
+            delete_history(sql, ids, &history);
+            self.send_if_full(sql).await?;
+        }
+        Ok(())
+    }
+
     /// Makes a `row` of each item, and of those a `statement` for each packet that they take.
     async fn bulk<T>(
         &mut self,
@@ -242,6 +260,17 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// No revision guards history, so an entry goes only if its turn is still among `turns`: it may
+/// have been replayed since it was read.
+pub(super) fn delete_history(sql: &mut Sql, ids: &[Column], turns: &Range<Column>) {
+    sql.push("DELETE FROM kinrelay_messages WHERE id")
+        .is_in(ids);
+    // Taking a part of `turn` keeps the planner on the ids.
+    sql.push(" AND ").between("substr(turn, 1)", turns);
+    sql.push("; DELETE FROM kinrelay_parts WHERE id").is_in(ids);
+    sql.push(" AND NOT EXISTS (SELECT 1 FROM kinrelay_messages WHERE id = kinrelay_parts.id);");
 }
 
 fn rows<'a>(writes: &[&'a Write]) -> impl Iterator<Item = &'a Row> {

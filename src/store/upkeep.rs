@@ -1,6 +1,7 @@
 //! Small steps of background work: the sweep of the orphanage, and pruning.
 
-use super::layout::{self, Shelf};
+use super::commit::delete_history;
+use super::layout::{self, Column, Shelf};
 use super::sql::Sql;
 use super::{Result, Store};
 use crate::message::Key;
@@ -82,19 +83,11 @@ impl Store {
             .limit(limit);
         let ids = self
             .connection
-            .rows(sql.take(), |row| row.bytes(0).map(Vec::from))
+            .rows(sql.take(), |row| Ok(Column::from_slice(&row.bytes(0)?)))
             .await?;
         if !ids.is_empty() {
-            // One that has been replayed since the look is no longer in the range. Taking a part
-            // of `turn` keeps the planner on the ids.
-            sql.push(self.dialect().begin)
-                .push("DELETE FROM kinrelay_messages WHERE id")
-                .is_in(&ids);
-            sql.push(" AND ").between("substr(turn, 1)", &old);
-            sql.push("; DELETE FROM kinrelay_parts WHERE id")
-                .is_in(&ids);
-            sql.push(" AND NOT EXISTS (SELECT 1 FROM kinrelay_messages WHERE id = kinrelay_parts.id); COMMIT");
-            self.connection.execute(sql.take()).await?;
+            delete_history(sql.push(self.dialect().begin), &ids, &old);
+            self.connection.execute(sql.push("COMMIT").take()).await?;
         }
         Ok(ids.len())
     }

@@ -426,3 +426,44 @@ async fn a_name_is_leased_to_one_relay_or_to_those_that_lock_alike() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn dropping_a_skipped_entry_spares_it_if_it_was_replayed_meanwhile() {
+    on_each_engine(async |_, store| {
+        let skipped = |id| {
+            holding(
+                &sku(id),
+                id,
+                Hold::new(State::Skipped, Reason::Stale, id),
+                vec![],
+            )
+        };
+        store
+            .commit(&[skipped(1), skipped(2)], LATER)
+            .await
+            .unwrap();
+        let seen = store.page(State::Skipped, None, 10).await.unwrap();
+        let writing = |stored: &Stored, row| Write {
+            rows: vec![row],
+            ..Write::deferring(&stored.key, [], 0)
+        };
+
+        let mut replayed = Box::new(seen[0].entry.clone());
+        replayed.hold = Hold::new(State::Retry, Reason::Deferred, 5);
+        store
+            .commit(&[writing(&seen[0], Row::Update(replayed))], LATER)
+            .await
+            .unwrap();
+        let drops = seen
+            .iter()
+            .map(|it| writing(it, Row::Delete(Box::new(it.entry.clone()))));
+        store.commit(&Vec::from_iter(drops), LATER).await.unwrap();
+
+        assert_eq!(store.count(State::Skipped).await.unwrap(), 0);
+        assert_eq!(
+            arrivals(&store.page(State::Retry, None, 10).await.unwrap()),
+            [1]
+        );
+    })
+    .await;
+}
