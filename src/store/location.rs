@@ -28,7 +28,11 @@ impl FromStr for Location {
         };
         // The drivers read these only when they connect, and their errors do not name the file.
         for (option, path) in url::Url::parse(url).iter().flat_map(url::Url::query_pairs) {
-            let is_file = option.starts_with("ssl") && !option.ends_with("mode");
+            let is_file = option.starts_with("ssl")
+                && ["ca", "cert", "key"]
+                    .iter()
+                    .any(|end| option.ends_with(end))
+                && !path.trim_start().starts_with("-----BEGIN");
             if is_file && let Err(error) = std::fs::File::open(&*path) {
                 return Err(format!(
                     "cannot read {path:?}, which {option} names: {error}"
@@ -120,5 +124,33 @@ impl fmt::Display for Location {
 impl fmt::Debug for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_options_that_name_files_are_opened_and_quoted() {
+        let parse = |query| format!("postgres://db/relay?{query}").parse::<Location>();
+        assert!(
+            parse("sslrootcert=/no/such/file")
+                .unwrap_err()
+                .contains("/no/such/file")
+        );
+        for query in ["sslpassword=hunter2", "ssl=true", "sslkey=-----BEGIN%20KEY"] {
+            assert!(parse(query).is_ok(), "{query}");
+        }
+    }
+
+    #[test]
+    fn a_file_takes_no_option_that_would_change_what_is_promised() {
+        let parse = |url: &str| url.parse::<Location>().map(|it| it.to_string());
+        assert_eq!(
+            parse("sqlite://a%20b.db?mode=rwc").unwrap(),
+            "sqlite://a b.db"
+        );
+        assert!(parse("sqlite://a.db?immutable=true").is_err());
     }
 }
