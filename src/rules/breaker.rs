@@ -12,9 +12,11 @@ const RUN: usize = 5;
 const STRIKES: u32 = 3;
 const FIRST_PROBE: Duration = Duration::from_millis(100);
 const SLOWEST_PROBE: Duration = Duration::from_secs(4);
-/// Failures that may be the messages' own are probed faster, and in ever wider rounds.
+/// Failures that may be the messages' own are probed faster, and in wider rounds.
 const SLOWEST_FAILING_PROBE: Duration = Duration::from_millis(600);
-const WIDEST_ROUND: u16 = 64;
+/// For each pair of rounds. They get through a run of twice the largest prefetch. What still
+/// fails after that is more likely an outage, and gets the last width for good.
+const WIDTHS: [u16; 10] = [1, 1, 1, 4, 16, 64, 256, 1024, 1024, 64];
 /// How long a round keeps to its own source of messages before it takes from either.
 const PATIENCE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -199,12 +201,7 @@ impl Breaker {
             // The service has judged a message, so the next may well pass.
             Answer::Rejected(_) => (Duration::ZERO, width),
             Answer::Failed(_) => {
-                let widen = round.is_multiple_of(2) && round > 4;
-                let width = if widen {
-                    WIDEST_ROUND.min(width * 2)
-                } else {
-                    width
-                };
+                let width = WIDTHS[(round as usize / 2).min(WIDTHS.len() - 1)];
                 (doubling(FIRST_PROBE, round, SLOWEST_FAILING_PROBE), width)
             }
             _ => (doubling(FIRST_PROBE, round, SLOWEST_PROBE), 1),
@@ -298,7 +295,8 @@ mod tests {
     #[test]
     fn a_long_run_of_failing_messages_is_worked_through() {
         assert!(probes(&failed(), 5).0 < 25);
-        assert!(probes(&failed(), 30).0 > 1024);
+        assert!(probes(&failed(), 12).0 > 2048);
+        assert!(probes(&failed(), 72).0 - probes(&failed(), 12).0 < 60 * 60);
     }
 
     #[test]
