@@ -155,10 +155,7 @@ impl Outlet {
                         self.stopped.insert(key.clone());
                         pass.add(Tally::of(0, 1));
                     }
-                    Answer::Unwell { reply, .. }
-                    | Answer::Unreachable(reply)
-                    | Answer::Failed(reply)
-                    | Answer::Unanswered(reply) => _ = failure.get_or_insert(reply.text),
+                    other => failure = failure.or_else(|| Some(other.failure()?.text.clone())),
                 }
             }
             if failure.is_some() {

@@ -56,8 +56,7 @@ impl Kind {
     ) {
         let doubt = |value: &str, condition: &dyn Fn() -> String| {
             let op = resembled(value)?;
-            let read_out = |condition| scope.holds(condition) == Ok(true);
-            if !schema.snapshot_when.iter().any(read_out) {
+            if !schema.is_snapshot(scope) {
                 warnings.note_op(&self.name, value, op, condition);
             }
             Some(())

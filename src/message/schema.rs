@@ -2,6 +2,7 @@
 
 use encoding_rs::Encoding;
 
+use super::scope::Scope;
 use super::{Condition, Order, Pattern, Selector};
 
 #[derive(Debug)]
@@ -70,6 +71,13 @@ pub enum Unmatched {
 }
 
 impl Schema {
+    /// Whether `--snapshot-when` holds.
+    pub(super) fn is_snapshot(&self, scope: &Scope) -> bool {
+        self.snapshot_when
+            .iter()
+            .any(|condition| scope.holds(condition) == Ok(true))
+    }
+
     pub(super) fn kind(&self, name: &str) -> Option<&Kind> {
         self.kinds.iter().find(|kind| kind.name == name)
     }

@@ -57,9 +57,8 @@ impl Unit<'_, '_> {
     fn read(&mut self, kind: &Kind, key: &Key, facts: &mut Facts) -> Result<(), String> {
         facts.op = kind.op(&self.scope, self.schema, self.warnings)?;
         if let Some((version, order)) = kind.version(&self.scope, facts.op)? {
-            let holds = |condition| self.scope.holds(condition) == Ok(true);
             let may_be_read_out = facts.op != Op::Delete && order != Order::Strict;
-            let read_out = may_be_read_out && self.schema.snapshot_when.iter().any(holds);
+            let read_out = may_be_read_out && self.schema.is_snapshot(&self.scope);
             facts.order = if read_out { Order::Snapshot } else { order };
             facts.version = Some(version);
         }

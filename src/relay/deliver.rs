@@ -250,13 +250,8 @@ impl Relay {
             self.requests.outages = 0;
         }
         if was_well != self.breaker.is_well() {
-            self.report_service(match &answer {
-                Answer::Unwell { reply, .. }
-                | Answer::Unreachable(reply)
-                | Answer::Failed(reply)
-                | Answer::Unanswered(reply) => Some(reply),
-                Answer::Accepted | Answer::Rejected(_) => None,
-            });
+            self.report_service(answer.failure());
+
         }
         Settlement::Answered {
             answer,

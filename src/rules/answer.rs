@@ -26,6 +26,19 @@ pub enum Answer {
     Unanswered(Reply),
 }
 
+impl Answer {
+    /// The reply, where neither the service has taken the request nor the message is at fault.
+    pub fn failure(&self) -> Option<&Reply> {
+        match self {
+            Self::Accepted | Self::Rejected(_) => None,
+            Self::Unwell { reply, .. }
+            | Self::Unreachable(reply)
+            | Self::Failed(reply)
+            | Self::Unanswered(reply) => Some(reply),
+        }
+    }
+}
+
 /// What is kept of a failure. Part of the stored format.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {

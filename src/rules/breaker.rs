@@ -316,6 +316,12 @@ mod tests {
     }
 
     #[test]
+    fn a_pause_is_an_hour_at_most_whatever_the_service_asks() {
+        let breaker = paused(&unwell(Some(Duration::MAX)));
+        assert_eq!(breaker.next_change(0), Some(3600 * SECOND));
+    }
+
+    #[test]
     fn a_message_that_is_unwell_while_others_succeed_comes_to_spend_attempts() {
         let mut breaker = well();
         let mut tries = Tries::default();

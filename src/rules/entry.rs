@@ -1,6 +1,7 @@
 //! A change on its way through the relay, and where it stands. Part of the stored format.
 
 use std::cmp::Ordering;
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,12 @@ pub struct EntryId {
     pub arrived: Time,
     /// Random for each process, so that no two need to agree on anything.
     pub writer: u64,
+}
+
+impl fmt::Display for EntryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}-{:x}", self.arrived, self.writer)
+    }
 }
 
 /// Issues ids in rising order, whatever the clock does.
@@ -237,7 +244,7 @@ impl Entry {
     /// An anonymous event is given a key that nothing else has.
     pub fn of(change: Change, id: EntryId) -> (Key, Self) {
         let key = match change.key.is_anonymous() {
-            true => Key::event(&format!("#{:x}-{:x}", id.arrived, id.writer)),
+            true => Key::event(&format!("#{id}")),
             false => change.key,
         };
         (key, Self::new(id, change.facts, change.message))

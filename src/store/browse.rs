@@ -143,11 +143,7 @@ impl Store {
         after: Option<&Cursor>,
         limit: usize,
     ) -> Result<Vec<Stored>> {
-        let mut sql = self.select_by("turn");
-        sql.between("turn", &self.turns_after(state, after))
-            .push(" ORDER BY turn")
-            .limit(limit);
-        self.connection.rows(sql.take(), Stored::from).await
+        self.page_of(self.turns_after(state, after), limit).await
     }
 
     /// Like [`Store::page`], but only up to the time `until`, and without conflicts.
@@ -164,6 +160,10 @@ impl Store {
             .start
             .max(self.scope.turn_at(shelf, 0));
         let turns = start..self.scope.turn_at(shelf, until.saturating_add(1));
+        self.page_of(turns, limit).await
+    }
+
+    async fn page_of(&mut self, turns: Range<Column>, limit: usize) -> Result<Vec<Stored>> {
         let mut sql = self.select_by("turn");
         sql.between("turn", &turns)
             .push(" ORDER BY turn")

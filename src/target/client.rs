@@ -24,7 +24,6 @@ use crate::rules::{Answer, Reply, Response};
 /// a close has an unknown outcome.
 const IDLE: Duration = Duration::from_secs(1);
 const MAX_ANSWER: usize = 16 << 20;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Debug)]
 pub struct Client {
@@ -187,7 +186,7 @@ fn wait(retry_after: &HeaderValue, now: Timestamp) -> Option<Duration> {
         let then = DateTimeParser::new().parse_timestamp(text).ok()?;
         Some(then.duration_since(now).as_secs_f64())
     })?;
-    Duration::try_from_secs_f64(seconds.clamp(0.0, MAX_RETRY_AFTER.as_secs_f64())).ok()
+    Duration::try_from_secs_f64(seconds.clamp(0.0, u32::MAX.into())).ok()
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::row::row_id;
 use super::{Cause, Link};
 use crate::rules::{Entity, Reason, Standing, State};
 use crate::store::Stored;
@@ -94,7 +93,7 @@ pub(super) fn undo_skip(root: &Entity, history: &[Stored], cause: Cause) -> Opti
     let settled = matches!(cause, Cause::Present | Cause::Deleted | Cause::Missing);
     let mut entries = history.iter().map(|stored| &stored.entry);
     let conflict = entries.find(|entry| settled && entry.hold.reason == Reason::Conflict)?;
-    let (key, row) = (root.key(), row_id(conflict.id));
+    let (key, row) = (root.key(), conflict.id.to_string());
     let replay = [
         "replay",
         "skipped",

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use crate::message::{Key, Order, Origin};
-use crate::rules::{Entry, EntryId, Ledger, NEVER, Reason, Standing, State, Time, Version};
+use crate::rules::{Entry, Ledger, NEVER, Reason, Standing, State, Time, Version};
 
 /// Written in RFC 3339, in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,7 +122,7 @@ impl Row {
             gap: gap.map(|ledger| lacking(entry, ledger)),
             status: last_status(entry),
             detail: detail.filter(|text| !text.is_empty()).cloned(),
-            row: row_id(entry.id),
+            row: entry.id.to_string(),
         }
     }
 
@@ -155,10 +155,6 @@ fn lacking(entry: &Entry, ledger: &Ledger) -> String {
 
 pub(super) fn last_status(entry: &Entry) -> Option<u16> {
     entry.tries.failure.as_ref()?.1.status
-}
-
-pub(super) fn row_id(id: EntryId) -> String {
-    format!("{:x}-{:x}", id.arrived, id.writer)
 }
 
 /// What the commands call the entries in `state`.

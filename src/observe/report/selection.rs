@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::row::{last_status, row_id};
+use super::row::last_status;
 use crate::message::Key;
 use crate::rules::{Entry, NEVER, Reason, State, Time};
 use crate::store::{Cursor, Result, Store, Stored};
@@ -43,7 +43,7 @@ impl Filter {
                 .is_none_or(|wanted| last_status(entry) == Some(wanted))
             && self.waits_for.as_ref().is_none_or(waits_for)
             && self.period().contains(&time)
-            && (self.rows.is_empty() || self.rows.contains(&row_id(entry.id)))
+            && (self.rows.is_empty() || self.rows.contains(&entry.id.to_string()))
     }
 
     fn period(&self) -> Range<Time> {

@@ -127,7 +127,7 @@ async fn retry_after_is_seconds_or_a_date() {
     for (value, seconds) in [
         ("7", Some(7)),
         ("Sun, 06 Nov 1994 08:49:37 GMT", Some(0)),
-        ("Fri, 01 Jan 2100 00:00:00 GMT", Some(3600)),
+        ("Fri, 01 Jan 9999 00:00:00 GMT", Some(u32::MAX.into())),
         ("NaN", None),
     ] {
         let response = format!("HTTP/1.0 429 Slow\r\nretry-after: {value}\r\n\r\n");
