@@ -4,9 +4,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-/// RabbitMQ finds a single frame's delivery by walking through all that came before it. So among
-/// this many open deliveries, a settlement waits a moment for those before it to share its frame.
-const MANY: usize = 128;
+/// RabbitMQ finds a single frame's delivery by walking through all that came before it. So in a
+/// crowd, a settlement waits a moment for those before it to share its frame.
+const MANY: usize = 256;
+/// A few slow messages are cheap to walk past, and must not hold up the rest.
+const AHEAD: usize = 16;
 const STRAGGLE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,7 +87,8 @@ impl Unsettled {
         mut send: impl FnMut(Settlement, &mut dyn Iterator<Item = Slot>),
     ) {
         let first_open = self.open.values().next().map_or(u64::MAX, |slot| slot.tag);
-        let now = now.filter(|_| self.open.len() >= MANY);
+        let crowded = self.open.len() >= AHEAD && self.open.len() + self.decided.len() >= MANY;
+        let now = now.filter(|_| crowded);
         let goes = |it: &Decided| it.slot.tag < first_open || now.is_none_or(|now| now >= it.due);
         let mut going = Vec::from_iter(self.decided.extract_if(.., |it| goes(it)));
         going.sort_unstable_by_key(|it| it.slot.tag);
@@ -163,7 +166,7 @@ mod tests {
     fn a_broker_hears_each_verdict_once_whatever_the_order() {
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let count = [30, 200][seed as usize % 10 / 9];
+            let count = [30, 400][seed as usize % 30 / 29];
             let (mut unsettled, mut now) = (delivered(count), Instant::now());
             let (mut meant, mut heard) = (BTreeMap::new(), BTreeMap::new());
             while !unsettled.is_empty() {

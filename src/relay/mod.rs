@@ -26,6 +26,7 @@ mod parents;
 mod reads;
 mod reception;
 mod settle;
+mod slots;
 mod stage;
 mod start;
 mod tenure;

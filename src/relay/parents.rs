@@ -107,7 +107,10 @@ impl Around<'_> {
             return true;
         }
         if self.watched.as_ref() != Some(parent) {
-            if chain(self.lanes, parent).any(|lane| lane.watching.as_ref() == Some(self.key)) {
+            let is_watched = self.parents.watchers.contains_key(self.key);
+            if is_watched
+                && chain(self.lanes, parent).any(|lane| lane.watching.as_ref() == Some(self.key))
+            {
                 return false;
             }
             self.parents

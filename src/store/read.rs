@@ -116,7 +116,7 @@ impl Store {
         found.has_receipt = query
             .receipts
             .iter()
-            .map(|wanted| found.receipts.contains(&receipt(wanted)))
+            .map(|wanted| !found.receipts.is_empty() && found.receipts.contains(&receipt(wanted)))
             .collect();
         for (id, mut body) in std::mem::take(&mut found.unfinished) {
             if self.read_parts(id, &mut body).await? {

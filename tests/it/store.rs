@@ -106,7 +106,7 @@ async fn a_write_on_an_old_revision_leaves_nothing_and_spoils_no_other() {
 
         let late = Write {
             ledger: revising(&sku(1), 1, Standing::Deleted).ledger,
-            receipts: vec![Digest([1; 16])],
+            receipts: [Digest([1; 16])].into(),
             ..holding(
                 &sku(1),
                 1,
@@ -190,7 +190,7 @@ async fn keys_compare_as_bytes_and_names_are_apart() {
         ];
         let writes = written.each_ref().map(|key| Write {
             ledger: revising(key, 1, Standing::Live).ledger,
-            receipts: vec![Digest([0xff; 16])],
+            receipts: [Digest([0xff; 16])].into(),
             ..holding(key, key.as_str().len() as Time, orphan(key, 1), vec![])
         });
         assert_eq!(store.commit(&writes, LATER).await.unwrap(), [true; 4]);
@@ -359,7 +359,7 @@ async fn pruning_takes_only_old_history_and_expired_receipts() {
         for (id, hold) in (1..).zip(holds) {
             let body = vec![0; if id == 1 { 1 << 20 } else { 1 }];
             let write = Write {
-                receipts: vec![Digest([0; 16])],
+                receipts: [Digest([0; 16])].into(),
                 ..holding(&sku(id), id, hold, body)
             };
             store.commit(&[write], id * 10).await.unwrap();

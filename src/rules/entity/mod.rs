@@ -97,7 +97,7 @@ pub struct Write {
     /// The write holds only if the stored revision is the one before this row's.
     pub ledger: Option<Ledger>,
     pub rows: Vec<Row>,
-    pub receipts: Vec<Digest>,
+    pub receipts: SmallVec<[Digest; 1]>,
     /// Drop the entity's receipts.
     pub forget: bool,
     /// Not stored, but true only once the rest is.
@@ -110,7 +110,7 @@ impl Write {
             key,
             ledger: None,
             rows: Vec::new(),
-            receipts: Vec::new(),
+            receipts: SmallVec::new(),
             forget: false,
             outcomes: SmallVec::new(),
         }
