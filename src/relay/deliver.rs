@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::Context;
+use std::task::{Context, Poll};
 use std::time::Instant;
 
-use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use smallvec::{SmallVec, smallvec};
 
 use super::Relay;
 use super::lane::{Lane, Lease, Phase, Shed};
 use super::leases::Leases;
 use super::pace::Rate;
-use super::slots::Slots;
 use super::stage::retry_wait;
 use crate::message::{Change, Digest, Key, Op, Origin};
 use crate::observe::{Observer, Part};
@@ -42,7 +42,7 @@ struct Ended {
 pub(super) struct Requests {
     pub target: Arc<Target>,
     queued: VecDeque<Job>,
-    running: Slots<Ended>,
+    running: FuturesUnordered<LocalBoxFuture<'static, Ended>>,
     rate: Option<Rate>,
     /// Ends when the service takes connections.
     knocking: Option<LocalBoxFuture<'static, ()>>,
@@ -56,7 +56,7 @@ impl Requests {
         Self {
             target,
             queued: VecDeque::new(),
-            running: Slots::default(),
+            running: FuturesUnordered::new(),
             rate,
             knocking: None,
             outages: 0,
@@ -167,7 +167,7 @@ impl Relay {
         );
         self.requests
             .running
-            .start(deliver(items, attempt, target, lookups, observer));
+            .push(Box::pin(deliver(items, attempt, target, lookups, observer)));
     }
 
     /// `None` if the lane has moved on since it was queued, or must take its lock anew.
@@ -221,11 +221,11 @@ impl Relay {
             }
             any = true;
         }
-        while let Some(Ended {
+        while let Poll::Ready(Some(Ended {
             existing,
             sent,
             answer,
-        }) = self.requests.running.poll(cx)
+        })) = self.requests.running.poll_next_unpin(cx)
         {
             any = true;
             let settlement = self.weigh(sent.first().or(existing.first()), answer);
@@ -251,6 +251,7 @@ impl Relay {
         }
         if was_well != self.breaker.is_well() {
             self.report_service(answer.failure());
+
         }
         Settlement::Answered {
             answer,

@@ -26,7 +26,6 @@ mod parents;
 mod reads;
 mod reception;
 mod settle;
-mod slots;
 mod stage;
 mod start;
 mod tenure;
