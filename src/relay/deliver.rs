@@ -251,7 +251,6 @@ impl Relay {
         }
         if was_well != self.breaker.is_well() {
             self.report_service(answer.failure());
-
         }
         Settlement::Answered {
             answer,

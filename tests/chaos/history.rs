@@ -130,6 +130,14 @@ impl History {
         (mark, self.message(mark))
     }
 
+    /// A SKU of a product of its own, which never comes.
+    pub fn orphan(&mut self) -> Message {
+        let mut change = self.first(Kind::Sku);
+        change.parent = Some(Entity(Kind::Product, change.entity.1));
+        let mark = self.record(change);
+        self.message(mark)
+    }
+
     fn next_message(&mut self) -> Message {
         // The kind, and how often in 100 its change is a new entity's.
         let (kind, new) = match self.random.u8(..100) {

@@ -46,6 +46,10 @@ struct Options {
     #[arg(long, default_value_t = 50_000)]
     messages: usize,
 
+    /// Orphans to park before each round. With 100,000 the sweep is too slow to hide a lost wake-up
+    #[arg(long, default_value_t = 0)]
+    orphans: usize,
+
     /// The kinds of fault [default: all that a round's set-up allows]
     #[arg(long, value_delimiter = ',')]
     kinds: Vec<Fault>,

@@ -36,6 +36,7 @@ pub struct Plan {
     pub together: bool,
     pub defaults: bool,
     pub messages: usize,
+    pub orphans: usize,
     /// The faults of one episode overlap.
     pub episodes: Vec<Vec<Fault>>,
     pub random: Rng,
@@ -71,6 +72,7 @@ impl Plan {
                 together: random.bool(),
                 defaults: number.is_multiple_of(AT_DEFAULTS),
                 messages: options.messages,
+                orphans: options.orphans,
                 episodes: Vec::new(),
                 random: random.fork(),
             };

@@ -42,6 +42,8 @@ pub async fn run(plan: &Plan, servers: &mut Servers, flags: &str) -> Outcome {
     let mut rig = Rig::new(plan, servers, history, flags).await;
     let started = Instant::now();
     rig.fill_seats();
+    let orphans = Vec::from_iter((0..plan.orphans).map(|_| rig.history.orphan()));
+    rig.queue.publish_all(orphans).await;
     let mut going = resumes(&mut rig, "the start").await;
     let share = messages.len().div_ceil(plan.episodes.len().max(1));
     let (mut messages, mut episodes) = (messages.into_iter(), Vec::new());
