@@ -105,7 +105,7 @@ impl<'a> Consumer<'a> {
                 }
                 Step::Release => _ = self.queue(|queue| queue.flush(Flush::All)),
                 Step::Look => self.look(&channel).await?,
-                Step::Replace => self.replace(&channel).await?,
+                Step::Replace => self.replace(&channel, step).await?,
             }
         }
         self.close(&channel).await
@@ -154,11 +154,8 @@ impl<'a> Consumer<'a> {
         }
         let asked = Instant::now();
         let ready = self.ask(topology::ready(channel, self.name)).await?;
-        let go_on = |queue: &mut Queue| {
-            queue.feed.is_idle(asked, ready) && queue.feed.step(Instant::now()) == Step::Look
-        };
-        match self.queue(go_on) {
-            true => self.replace(channel).await,
+        match self.queue(|queue| queue.feed.is_idle(asked, ready)) {
+            true => self.replace(channel, Step::Look).await,
             false => {
                 let _ = timeout(QUIET, self.bell.notified()).await;
                 Ok(())
@@ -168,8 +165,7 @@ impl<'a> Consumer<'a> {
 
     /// Whether it had to be found out just now, so that what was decided before is stale.
     async fn learn_auto_delete(&mut self) -> lapin::Result<bool> {
-        let leaves_none = |queue: &mut Queue| queue.feed.wanted() == 0 || !queue.feed.has_run_out();
-        let needed = self.auto_delete.is_none() && self.queue(leaves_none);
+        let needed = self.queue(|queue| self.must_learn(queue));
         if needed {
             let found = self.ask(topology::is_auto_delete(self.link, self.name));
             self.auto_delete = Some(found.await?);
@@ -177,14 +173,25 @@ impl<'a> Consumer<'a> {
         Ok(needed)
     }
 
-    async fn replace(&mut self, channel: &Channel) -> lapin::Result<()> {
+    /// Whether a replacement might leave the queue without a consumer, and delete it.
+    fn must_learn(&self, queue: &Queue) -> bool {
+        self.auto_delete.is_none() && (queue.feed.wanted() == 0 || !queue.feed.has_run_out())
+    }
+
+    /// Does nothing unless `decided` is still the step: another thread may have moved the window.
+    async fn replace(&mut self, channel: &Channel, decided: Step) -> lapin::Result<()> {
         if self.learn_auto_delete().await? {
             return Ok(());
         }
-        let next = self.queue(|queue| {
+        let begun = self.queue(|queue| {
+            let now = Instant::now();
             queue.feed.want(queue.feed.wanted().max(self.least()));
-            queue.feed.begin_replace(Instant::now())
+            let stands = queue.feed.step(now) == decided && !self.must_learn(queue);
+            stands.then(|| queue.feed.begin_replace(now))
         });
+        let Some(next) = begun else {
+            return Ok(());
+        };
         // The new consumer would overtake whatever a quorum queue takes back from the old one.
         // But an auto-delete queue goes with its last consumer, so this may not be safe.
         if self.auto_delete == Some(false) {
