@@ -97,6 +97,10 @@ impl Feed {
         self.unsettled.is_empty()
     }
 
+    pub(super) fn is_decided(&self) -> bool {
+        self.unsettled.is_decided()
+    }
+
     pub(super) fn holds_back(&self) -> bool {
         let wrong = |consumer: &Consumer| consumer.prefetch != self.wanted;
         self.replacing || self.consumer.as_ref().is_some_and(wrong)

@@ -64,6 +64,12 @@ impl Intake {
         self.inbox.lock().is_full()
     }
 
+    /// Whether every delivery so far has been acked or nacked, read or not.
+    pub fn is_answered(&self) -> bool {
+        let state = self.inbox.lock();
+        state.queues.iter().all(|queue| queue.feed.is_decided())
+    }
+
     /// Sends what was settled, returns the rest, and closes within a deadline.
     pub async fn close(self) {
         self.inbox.lock().close();

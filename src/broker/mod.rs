@@ -76,9 +76,8 @@ pub struct Delivery {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly all are deliveries")]
-pub enum Event {
-    Delivery(Delivery),
+pub enum Event<D = Delivery> {
+    Delivery(D),
     /// The broker has taken back every unsettled delivery of this epoch.
     Lost {
         epoch: u32,

@@ -73,6 +73,10 @@ impl Unsettled {
         self.open.is_empty() && self.decided.is_empty()
     }
 
+    pub(super) fn is_decided(&self) -> bool {
+        self.open.is_empty()
+    }
+
     /// When the first settlement that waits will wait no longer.
     pub(super) fn next_due(&self) -> Option<Instant> {
         self.decided.iter().map(|it| it.due).min()

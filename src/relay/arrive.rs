@@ -31,7 +31,7 @@ pub(super) struct Share {
 /// An unsettled delivery.
 struct Open {
     shares: usize,
-    weight: u64,
+    bulk: u64,
 }
 
 pub(super) struct Shares {
@@ -81,10 +81,11 @@ impl Shares {
         let hash_map::Entry::Occupied(mut open) = self.open.entry(share.tag) else {
             return false;
         };
+        self.freed += 1;
         open.get_mut().shares -= 1;
         let last = open.get().shares == 0;
         if last {
-            self.freed += open.remove().weight;
+            self.freed += open.remove().bulk;
         }
         last
     }
@@ -96,7 +97,7 @@ impl Relay {
         self.reception.poll(cx, &mut all);
         for news in all.drain(..) {
             match news {
-                News::Received(received) => self.receive(received),
+                News::Delivery(received) => self.receive(received),
                 News::Lost { epoch } => self.abandon(epoch),
                 News::Obstacle(obstacle) => self.observer.note(Part::Broker, obstacle),
             }
@@ -111,13 +112,13 @@ impl Relay {
             returns,
             at,
             changes,
-            weight,
+            bulk,
         } = received;
         let shares = changes.len();
         if shares == 0 {
             return self.shares.acks.push(tag);
         }
-        self.shares.open.insert(tag, Open { shares, weight });
+        self.shares.open.insert(tag, Open { shares, bulk });
         let share = Share {
             tag,
             received: at,

@@ -252,7 +252,8 @@ impl Relay {
             *since = self.instant;
         }
         let unlocked = self.leases.as_ref().is_none_or(leases::Leases::is_finished);
-        self.lanes.is_empty() && unlocked || self.instant > *since + LAST_WRITES
+        let idle = self.lanes.is_empty() && self.reception.intake.is_answered();
+        idle && unlocked || self.instant > *since + LAST_WRITES
     }
 
     /// Reports on a stage's batch. A first failure is only a connection to make anew.

@@ -4,10 +4,12 @@
 use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::thread;
 use std::time::Instant;
 
 use futures_util::{Stream, StreamExt};
-use tokio::sync::{mpsc, watch};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::broker::{self, Delivery, Event, Intake, Tag};
@@ -18,12 +20,7 @@ const MAX_WEIGHT: u64 = 4096;
 /// A change weighs one, and one more for each of these. It is weighed after it is inflated.
 const BYTES_IN_WEIGHT: usize = 16 << 10;
 
-/// What the broker has said, in order.
-pub(super) enum News {
-    Received(Received),
-    Lost { epoch: u32 },
-    Obstacle(Option<String>),
-}
+pub(super) type News = Event<Received>;
 
 pub(super) struct Received {
     pub tag: Tag,
@@ -31,8 +28,8 @@ pub(super) struct Received {
     pub returns: u32,
     pub at: Instant,
     pub changes: Vec<Change>,
-    /// To be [freed](Reception::free) when all of them are settled.
-    pub weight: u64,
+    /// Their weight beyond one each. It is [freed](Reception::free) with the last of them.
+    pub bulk: u64,
 }
 
 pub(super) struct Reception {
@@ -45,18 +42,21 @@ pub(super) struct Reception {
 
 impl Reception {
     pub fn start(broker: broker::Settings, reader: Arc<Reader>) -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        // The thread comes first, as a runtime may not be dropped here.
+        let (stop, (hand_over, handed)) = (CancellationToken::new(), oneshot::channel::<Runtime>());
+        let stopped = stop.clone().cancelled_owned();
+        let run = move || handed.blocking_recv().map(|it| it.block_on(stopped));
+        thread::Builder::new()
+            .name("reception".to_owned())
+            .spawn(run)?;
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let within = runtime.handle().clone();
+        _ = hand_over.send(runtime);
+
+        let _entered = within.enter();
         let ((sender, news), (freed, room)) = (mpsc::unbounded_channel(), watch::channel(0));
-        let within = runtime.enter();
         let intake = Intake::start(broker);
         tokio::spawn(receive(intake.events(), reader, sender, room));
-        drop(within);
-        let stop = CancellationToken::new();
-        let stopped = stop.clone().cancelled_owned();
-        let thread = std::thread::Builder::new().name("reception".to_owned());
-        thread.spawn(move || runtime.block_on(stopped))?;
         Ok(Self {
             intake,
             news,
@@ -98,8 +98,8 @@ async fn receive(
         let news = match events.next().await? {
             Event::Delivery(delivery) => {
                 let received = read(delivery, &reader);
-                made += received.weight;
-                News::Received(received)
+                made += received.changes.len() as u64 + received.bulk;
+                News::Delivery(received)
             }
             Event::Lost { epoch } => News::Lost { epoch },
             Event::Obstacle(obstacle) => News::Obstacle(obstacle),
@@ -110,13 +110,15 @@ async fn receive(
 
 fn read(delivery: Delivery, reader: &Reader) -> Received {
     let changes = reader.read(delivery.envelope);
-    let bytes: usize = changes.iter().map(|change| change.message.size()).sum();
+    // The size of each counts the envelope, which they share.
+    let payloads = changes.iter().skip(1).map(|it| it.message.payload().len());
+    let bytes = changes.first().map_or(0, |it| it.message.size()) + payloads.sum::<usize>();
     Received {
         tag: delivery.tag,
         redelivered: delivery.redelivered,
         returns: delivery.returns,
         at: delivery.received,
-        weight: (changes.len() + bytes / BYTES_IN_WEIGHT) as u64,
+        bulk: (bytes / BYTES_IN_WEIGHT) as u64,
         changes,
     }
 }

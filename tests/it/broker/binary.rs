@@ -1,5 +1,9 @@
 //! The broker adapter within `kinrelay run`.
 
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use lapin::types::AMQPValue;
 
 use super::odd::publish_between_neighbours;
@@ -71,6 +75,27 @@ async fn a_backlog_of_large_bodies_is_not_read_into_memory() {
     scene.queue.publish_all((0..300).map(large)).await;
     let relay = scene.relay("--prefetch 1000");
     scene.service.wait_for_accepted(300).await;
+    assert_modest(&relay);
+}
+
+#[tokio::test]
+async fn a_backlog_of_compressed_bodies_is_not_inflated_into_memory() {
+    let (scene, gate) = (Scene::new().await, Gate::default());
+    scene.service.answer_all(Reply::ok().behind(&gate));
+    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+    packer.write_all(&vec![b'x'; 1 << 20]).unwrap();
+    let packed = Message::new("large", packer.finish().unwrap());
+    let packed = packed.with(|it| it.with_content_encoding("gzip".into()));
+    scene.queue.publish_all(vec![packed; 300]).await;
+    let relay = scene.relay("--prefetch 1000");
+    scene.service.wait_for_requests(16).await;
+    scene.queue.wait_for_depth(0).await;
+    gate.open();
+    scene.service.wait_for_accepted(300).await;
+    assert_modest(&relay);
+}
+
+fn assert_modest(relay: &Relay) {
     let status = std::fs::read_to_string(format!("/proc/{}/status", relay.pid())).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
     let kibibytes: u32 = peak.unwrap().trim_end_matches("kB").trim().parse().unwrap();

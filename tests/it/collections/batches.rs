@@ -294,3 +294,26 @@ async fn ten_thousand_items_go_together(scene: Scene) {
     assert_eq!(scene.service.requests().len(), 1);
     assert!(items(&scene) == json!([ten_thousand()]));
 }
+
+#[tokio::test]
+async fn one_slow_item_of_a_large_batch_holds_up_no_other_message() {
+    let (scene, gate) = (Scene::new().await, Gate::default());
+    let slow = gate.clone();
+    scene
+        .service
+        .answer_with(move |request| match &request.entity()[..] {
+            "sku 1" => Reply::ok().behind(&slow),
+            _ => Reply::ok(),
+        });
+    let items = (1..=5000).map(|id| json!({ "id": id })).collect();
+    scene
+        .queue
+        .publish_all([batch("created", items), product(1)])
+        .await;
+    let relay = scene.listening_relay(&format!("{EACH} --timeout 5m"));
+    relay.wait_for_outcomes("accepted", 5000).await;
+    // The relay has not had to store the slow one to get on.
+    assert!(scene.list("retries").await.is_empty());
+    gate.open();
+    scene.finish([relay], 5001).await;
+}
