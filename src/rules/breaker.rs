@@ -164,12 +164,15 @@ impl Breaker {
         }
         match self.mood {
             Mood::Well if !own_fault && !self.run.contains(key) => self.lengthen_run(key, now),
+            // One answer shows that the service is unwell, however wide the round.
             Mood::Paused {
                 round,
-                permits: 0,
+                permits,
                 width,
                 ..
-            } => self.next_round(round, width, answer, now),
+            } if permits == 0 || width > 1 && matches!(answer, Answer::Unwell { .. }) => {
+                self.next_round(round, width, answer, now)
+            }
             Mood::Paused { ref mut opens, .. } => *opens = self.asked_until.max(*opens),
             _ => {}
         }
@@ -201,7 +204,8 @@ impl Breaker {
             // The service has judged a message, so the next may well pass.
             Answer::Rejected(_) => (Duration::ZERO, width),
             Answer::Failed(_) => {
-                let width = WIDTHS[(round as usize / 2).min(WIDTHS.len() - 1)];
+                // Rounds in which the service was unwell are no reason to leap.
+                let width = WIDTHS[(round as usize / 2).min(WIDTHS.len() - 1)].min(4 * width);
                 (doubling(FIRST_PROBE, round, SLOWEST_FAILING_PROBE), width)
             }
             _ => (doubling(FIRST_PROBE, round, SLOWEST_PROBE), 1),
@@ -297,6 +301,29 @@ mod tests {
         assert!(probes(&failed(), 5).0 < 25);
         assert!(probes(&failed(), 12).0 > 2048);
         assert!(probes(&failed(), 72).0 - probes(&failed(), 12).0 < 60 * 60);
+    }
+
+    #[test]
+    fn a_stray_500_in_an_outage_lets_few_probes_out() {
+        for stray in 0..30 {
+            let (mut breaker, mut probes) = (paused(&unwell(None)), 0);
+            for now in (0..120 * SECOND).step_by(50_000) {
+                while breaker.gate(now) != Gate::Shut {
+                    let answer = if probes == stray {
+                        failed()
+                    } else {
+                        unwell(None)
+                    };
+                    breaker.request_started();
+                    breaker.observe(&key(0), &Tries::default(), &answer, now);
+                    probes += 1;
+                }
+            }
+            assert!(
+                probes < 40,
+                "{probes} probes, with a 500 for number {stray}"
+            );
+        }
     }
 
     #[test]
