@@ -14,10 +14,11 @@ use lapin::types::{AMQPValue, FieldTable};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout, timeout_at};
 
-use super::feed::{Flush, QUIET, Step};
+use super::feed::{QUIET, Step};
 use super::inbox::{Inbox, Queue};
 use super::link::{Link, refusal};
 use super::session::{DEADLINE, LOOK_AGAIN};
+use super::unsettled::Flush;
 use super::{Settings, topology};
 
 /// While a quorum queue is busy writing, the broker's channel keeps further acks to itself, and

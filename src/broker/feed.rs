@@ -9,7 +9,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::unsettled::{Settlement, Slot, Unsettled, Verdict};
+use super::unsettled::{Flush, Settlement, Slot, Unsettled, Verdict};
 
 /// Without a delivery for this long, a consumer may have emptied its queue.
 pub(super) const QUIET: Duration = Duration::from_millis(50);
@@ -27,13 +27,6 @@ pub(super) enum Step {
     /// Replace the consumer if the queue is empty.
     Look,
     Replace,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flush {
-    All,
-    /// Not those that may yet share a frame.
-    Due,
 }
 
 #[derive(Debug)]
@@ -146,20 +139,19 @@ impl Feed {
         mut send: impl FnMut(Settlement),
     ) -> bool {
         self.holding_since = None;
-        self.unsettled
-            .flush((which == Flush::Due).then_some(now), |frame, slots| {
-                if let Some(consumer) = &mut self.consumer {
-                    let freed = slots
-                        .filter(|slot| slot.consumer == consumer.serial)
-                        .count();
-                    consumer.used -= freed;
-                    if freed > 0 {
-                        self.active = now;
-                    }
+        self.unsettled.flush(which, now, |frame, slots| {
+            if let Some(consumer) = &mut self.consumer {
+                let freed = slots
+                    .filter(|slot| slot.consumer == consumer.serial)
+                    .count();
+                consumer.used -= freed;
+                if freed > 0 {
+                    self.active = now;
                 }
-                self.last_sent = Some(now);
-                send(frame);
-            });
+            }
+            self.last_sent = Some(now);
+            send(frame);
+        });
         self.unsettled.next_due().is_some()
     }
 

@@ -13,10 +13,10 @@ use lapin::options::{BasicAckOptions, BasicNackOptions};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use super::feed::{Feed, Flush};
+use super::feed::Feed;
 use super::frames::Content;
 use super::link::Recipient;
-use super::unsettled::{Settlement, Verdict};
+use super::unsettled::{Flush, Settlement, Verdict};
 use super::{Delivery, Event, Settings, Tag, content};
 use crate::message::{Envelope, Value};
 

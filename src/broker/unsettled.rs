@@ -17,6 +17,13 @@ pub(super) enum Verdict {
     Requeue,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flush {
+    All,
+    /// Not those that may yet share a frame.
+    Due,
+}
+
 /// One `basic.ack` or `basic.nack`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Settlement {
@@ -83,17 +90,18 @@ impl Unsettled {
     }
 
     /// Sends what is decided, in the order of tags: one frame for each run of like verdicts before
-    /// the first open delivery, and one for each delivery after it. With the time `now`, the latter
-    /// may be left to wait. `send` is also given the deliveries that the frame settles.
+    /// the first open delivery, and one for each delivery after it. `send` is also given the
+    /// deliveries that the frame settles.
     pub(super) fn flush(
         &mut self,
-        now: Option<Instant>,
+        which: Flush,
+        now: Instant,
         mut send: impl FnMut(Settlement, &mut dyn Iterator<Item = Slot>),
     ) {
         let first_open = self.open.values().next().map_or(u64::MAX, |slot| slot.tag);
         let crowded = self.open.len() >= AHEAD && self.open.len() + self.decided.len() >= MANY;
-        let now = now.filter(|_| crowded);
-        let goes = |it: &Decided| it.slot.tag < first_open || now.is_none_or(|now| now >= it.due);
+        let all = which == Flush::All || !crowded;
+        let goes = |it: &Decided| all || it.slot.tag < first_open || now >= it.due;
         let mut going = Vec::from_iter(self.decided.extract_if(.., |it| goes(it)));
         going.sort_unstable_by_key(|it| it.slot.tag);
         let shares_frame = |former: &Decided, it: &Decided| {
@@ -137,7 +145,7 @@ mod tests {
                 unsettled.decide(number, Verdict::Ack, Instant::now());
             }
             let mut frames = Vec::new();
-            unsettled.flush(Some(Instant::now()), |frame, _| {
+            unsettled.flush(Flush::Due, Instant::now(), |frame, _| {
                 frames.push((frame.tag, frame.multiple))
             });
             frames
@@ -155,7 +163,7 @@ mod tests {
                 unsettled.decide(number, Verdict::Ack, now);
             }
             let mut frames = Vec::new();
-            unsettled.flush(Some(now), |frame, _| {
+            unsettled.flush(Flush::Due, now, |frame, _| {
                 frames.push((frame.tag, frame.multiple))
             });
             (frames, unsettled.next_due())
@@ -181,7 +189,7 @@ mod tests {
                     unsettled.decide(number, verdict, now);
                     meant.entry(number).or_insert(verdict);
                 }
-                unsettled.flush(Some(now), |frame, _| {
+                unsettled.flush(Flush::Due, now, |frame, _| {
                     assert!(!heard.contains_key(&frame.tag), "seed {seed}");
                     for tag in if frame.multiple { 1 } else { frame.tag }..=frame.tag {
                         heard.entry(tag).or_insert(frame.verdict);

@@ -25,24 +25,19 @@ impl Properties {
 
     /// One of [`Properties::NAMES`], with numbers in decimal. It need not be UTF-8.
     pub fn text(&self, name: &str) -> Option<Cow<'_, [u8]>> {
-        self.text_at(Self::NAMES.iter().position(|it| *it == name)?)
-    }
-
-    /// As [`Properties::text`], by the position in [`Properties::NAMES`].
-    pub fn text_at(&self, position: usize) -> Option<Cow<'_, [u8]>> {
-        let bytes: &Option<Bytes> = match position {
-            0 => &self.content_type,
-            1 => &self.content_encoding,
-            2 => return self.delivery_mode.map(decimal),
-            3 => return self.priority.map(decimal),
-            4 => &self.correlation_id,
-            5 => &self.reply_to,
-            6 => &self.expiration,
-            7 => &self.message_id,
-            8 => return self.timestamp.map(decimal),
-            9 => &self.kind,
-            10 => &self.user_id,
-            11 => &self.app_id,
+        let bytes: &Option<Bytes> = match name {
+            "delivery_mode" => return self.delivery_mode.map(decimal),
+            "priority" => return self.priority.map(decimal),
+            "timestamp" => return self.timestamp.map(decimal),
+            "content_type" => &self.content_type,
+            "content_encoding" => &self.content_encoding,
+            "correlation_id" => &self.correlation_id,
+            "reply_to" => &self.reply_to,
+            "expiration" => &self.expiration,
+            "message_id" => &self.message_id,
+            "type" => &self.kind,
+            "user_id" => &self.user_id,
+            "app_id" => &self.app_id,
             _ => &None,
         };
         bytes.as_deref().map(Cow::Borrowed)

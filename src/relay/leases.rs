@@ -152,38 +152,45 @@ impl Relay {
         let failing = leases.stage.is_failing();
         self.report(Part::Locks, failing, &result);
         let takers = batch.take.into_iter().zip(batch.takers);
-        match (result, &mut self.leases) {
-            (Ok((since, Exchange { grants, missed })), Some(leases)) => {
-                leases.in_doubt = missed;
+        let in_doubt = match result {
+            Ok((since, Exchange { grants, mut missed })) => {
                 for ((key, opened), grant) in takers.zip(grants) {
-                    self.granted(key, opened, grant, since);
+                    missed |= self.granted(key, opened, grant, since);
                 }
-                if let Some(leases) = &mut self.leases {
-                    leases.in_doubt &= !batch.renews_all;
-                }
+                missed && !batch.renews_all
             }
-            (Err(_), Some(leases)) => {
-                // A lane that has opened since may be about to take one of these again. Releases
-                // go first within an exchange, so that does no harm.
-                leases.next.release.extend(batch.release);
-                leases.in_doubt = true;
-                for (key, opened) in takers {
-                    if let Some(lane) = self.lanes.get(&key)
-                        && lane.opened == opened
-                        && matches!(lane.lease, Lease::Wanted { .. })
-                    {
-                        leases.take(&key, lane);
-                    }
-                }
+            Err(_) => {
+                self.ask_again(batch.release, takers);
+                true
             }
-            (_, None) => {}
+        };
+        if let Some(leases) = &mut self.leases {
+            leases.in_doubt = in_doubt;
         }
         true
     }
 
-    fn granted(&mut self, key: Key, opened: Time, grant: Grant, since: Instant) {
+    fn ask_again(&mut self, release: Vec<Key>, takers: impl Iterator<Item = (Key, Time)>) {
         let Some(leases) = &mut self.leases else {
             return;
+        };
+        // A lane that has opened since may be about to take one of these again. Releases go first
+        // within an exchange, so that does no harm.
+        leases.next.release.extend(release);
+        for (key, opened) in takers {
+            if let Some(lane) = self.lanes.get(&key)
+                && lane.opened == opened
+                && matches!(lane.lease, Lease::Wanted { .. })
+            {
+                leases.take(&key, lane);
+            }
+        }
+    }
+
+    /// Says whether it shows that a lock was lost.
+    fn granted(&mut self, key: Key, opened: Time, grant: Grant, since: Instant) -> bool {
+        let Some(leases) = &mut self.leases else {
+            return false;
         };
         let Some(lane) = self
             .lanes
@@ -194,18 +201,21 @@ impl Relay {
             if grant != Grant::Busy && !self.lanes.contains_key(&key) {
                 leases.release(key);
             }
-            return;
+            return false;
         };
         let held = if grant == Grant::Busy {
             Lease::None
         } else {
             Lease::Held(since)
         };
+        let lost = matches!(lane.lease, Lease::Held(_)) && grant != Grant::Renewed;
         match (lane.lease, grant) {
-            (Lease::Held(_), Grant::Renewed) => return lane.lease = held,
+            (Lease::Held(_), Grant::Renewed) => {
+                lane.lease = held;
+                return false;
+            }
             (Lease::Held(_), _) => {
                 self.observer.lock_lost(&key);
-                leases.in_doubt = true;
                 lane.lease = held;
                 lane.doubt();
             }
@@ -230,5 +240,6 @@ impl Relay {
             _ => {}
         }
         self.stirred.push_back(key);
+        lost
     }
 }

@@ -45,12 +45,14 @@ impl Parents {
         }
     }
 
-    /// Only between reads, as a sighting is what keeps the answer of an earlier read out.
+    /// Only between reads, as a sighting is what keeps the answer of an earlier read out. One
+    /// that children wait on is kept, or a slow store and a slow lookup could outlast each other.
     pub fn forget_old(&mut self, now: Instant) {
         if self.purged.is_none_or(|at| now >= at + SIGHTING_LIFE) {
             self.purged = Some(now);
-            self.sightings
-                .retain(|_, sighting| now < sighting.noted + SIGHTING_LIFE);
+            self.sightings.retain(|key, sighting| {
+                now < sighting.noted + SIGHTING_LIFE || self.watchers.contains_key(key)
+            });
         }
     }
 }

@@ -40,7 +40,7 @@ impl Connection {
     }
 
     /// Runs statements, and gives each row that they return to `each`. Any error or cancellation
-    /// drops the connection, which rolls back what was begun on it.
+    /// drops the connection. That rolls back what was begun on it, unless its `COMMIT` is on its way.
     pub async fn run(&mut self, script: Script, each: Each<'_>) -> Result<()> {
         let mut driver = match self.driver.take() {
             Some(driver) => driver,

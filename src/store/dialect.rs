@@ -1,4 +1,4 @@
-//! All SQL that differs between the databases.
+//! How the databases' SQL differs. `sql` writes the three forms of [`Bulk`].
 
 /// The cheapest way to give one statement many values.
 #[derive(Debug, PartialEq, Eq)]
@@ -63,7 +63,7 @@ pub(super) const SQLITE: Dialect = Dialect {
     bulk: Bulk::Prepared,
     // A checkpoint writes each page once however often it changed, so rare ones cost less. Another
     // connection's commit empties the cache, so only a writer gains from a large one.
-    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000; \
+    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 16000; \
         PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -512",
     begin: "PRAGMA cache_size = -3072; BEGIN IMMEDIATE;",
     packet: 2 << 20,

@@ -31,8 +31,12 @@ impl FromStr for Location {
             let is_file = option.starts_with("ssl")
                 && ["ca", "cert", "key"]
                     .iter()
-                    .any(|end| option.ends_with(end))
-                && !path.trim_start().starts_with("-----BEGIN");
+                    .any(|end| option.ends_with(end));
+            if is_file && path.contains("-----BEGIN") {
+                return Err(format!(
+                    "{option} must name a file, and not hold its contents"
+                ));
+            }
             if is_file && let Err(error) = std::fs::File::open(&*path) {
                 return Err(format!(
                     "cannot read {path:?}, which {option} names: {error}"
@@ -53,7 +57,7 @@ impl FromStr for Location {
                     );
                 }
                 match url.split_once('?') {
-                    None | Some((_, "mode=rwc" | "mode=rw")) => {
+                    None | Some((_, "mode=rwc")) => {
                         Ok(Self::Sqlite(options.get_filename().to_owned()))
                     }
                     Some(_) => Err(
@@ -139,7 +143,12 @@ mod tests {
                 .unwrap_err()
                 .contains("/no/such/file")
         );
-        for query in ["sslpassword=hunter2", "ssl=true", "sslkey=-----BEGIN%20KEY"] {
+        assert!(
+            !parse("sslkey=-----BEGIN%20hunter2")
+                .unwrap_err()
+                .contains("hunter2")
+        );
+        for query in ["sslpassword=hunter2", "ssl=true"] {
             assert!(parse(query).is_ok(), "{query}");
         }
     }

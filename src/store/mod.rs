@@ -1,9 +1,9 @@
 //! The ledger, the receipts and the stored messages, in SQLite, PostgreSQL or MySQL.
 //!
-//! Every column is an integer or bytes, so a statement is text with decimal and hexadecimal
+//! Every column is an integer or bytes, so a statement can be text with decimal and hexadecimal
 //! literals. That needs no escaping, sends a whole batch to a server in one round trip, and passes
-//! through any connection pooler. `layout` says what the bytes are, and `dialect` how the
-//! databases' SQL differs.
+//! through any connection pooler. SQLite, which has no round trips, is given a batch's values
+//! through prepared statements. `layout` says what the bytes are.
 
 mod browse;
 mod commit;

@@ -32,16 +32,14 @@ impl From<&str> for Script {
 
 pub(super) struct Sql {
     dialect: &'static Dialect,
-    text: String,
-    repeats: Vec<Repeat>,
+    script: Script,
 }
 
 impl Sql {
     pub fn new(dialect: &'static Dialect) -> Self {
         Self {
             dialect,
-            text: String::new(),
-            repeats: Vec::new(),
+            script: Script::default(),
         }
     }
 
@@ -53,25 +51,22 @@ impl Sql {
     }
 
     pub fn len(&self) -> usize {
-        let values = self.repeats.iter().map(|repeat| repeat.rows.size());
-        self.text.len() + values.sum::<usize>()
+        let values = self.script.repeats.iter().map(|repeat| repeat.rows.size());
+        self.script.text.len() + values.sum::<usize>()
     }
 
     /// The statements so far, leaving none.
     pub fn take(&mut self) -> Script {
-        Script {
-            text: std::mem::take(&mut self.text),
-            repeats: std::mem::take(&mut self.repeats),
-        }
+        std::mem::take(&mut self.script)
     }
 
     pub fn push(&mut self, sql: &'static str) -> &mut Self {
-        self.text.push_str(sql);
+        self.script.text.push_str(sql);
         self
     }
 
     pub fn int(&mut self, value: i64) -> &mut Self {
-        _ = write!(self.text, "{value}");
+        _ = write!(self.script.text, "{value}");
         self
     }
 
@@ -96,7 +91,7 @@ impl Sql {
         keys.sort_unstable();
         keys.dedup();
         if keys.is_empty() {
-            self.text.truncate(self.statement_start());
+            self.script.text.truncate(self.statement_start());
         } else if self.dialect.bulk == Bulk::Prepared {
             let mut rows = Table::default();
             keys.iter().for_each(|key| rows.bytes(key).end_row());
@@ -123,7 +118,7 @@ impl Sql {
                 sql.push("unnest(").array(values).push(")")
             }),
         };
-        self.text.push_str(on_conflict);
+        self.script.text.push_str(on_conflict);
         match self.dialect.bulk {
             Bulk::Prepared => self.repeat(rows),
             Bulk::Lists | Bulk::Arrays => _ = self.push(";"),
@@ -172,12 +167,12 @@ impl Sql {
 
     /// No literal holds a semicolon.
     fn statement_start(&self) -> usize {
-        self.text.rfind(';').map_or(0, |at| at + 1)
+        self.script.text.rfind(';').map_or(0, |at| at + 1)
     }
 
     fn repeat(&mut self, rows: Table) {
-        let span = self.statement_start()..self.text.len();
-        self.repeats.push(Repeat { span, rows });
+        let span = self.statement_start()..self.script.text.len();
+        self.script.repeats.push(Repeat { span, rows });
         self.push(";");
     }
 
@@ -220,10 +215,12 @@ impl Sql {
 
     fn hex(&mut self, value: &[u8]) -> &mut Self {
         let mut digits = [0; 256];
-        self.text.reserve(2 * value.len());
+        self.script.text.reserve(2 * value.len());
         for chunk in value.chunks(digits.len() / 2) {
             let digits = const_hex::encode_to_str(chunk, &mut digits[..2 * chunk.len()]);
-            self.text.push_str(digits.map_or("", |digits| digits));
+            self.script
+                .text
+                .push_str(digits.map_or("", |digits| digits));
         }
         self
     }

@@ -87,10 +87,10 @@ pub fn add_standard(headers: &mut HeaderMap, request: &Request) {
     headers.insert(&ATTEMPT, request.attempt.into());
     headers.insert(&ROUTING_KEY, value(&envelope.routing_key));
     headers.insert(&EXCHANGE, value(&envelope.exchange));
-    for (position, name) in PROPERTIES.iter().enumerate() {
-        let text = match Properties::NAMES[position] {
+    for (name, property) in PROPERTIES.iter().zip(Properties::NAMES) {
+        let text = match property {
             "content_encoding" => message.content_encoding().map(Cow::from),
-            _ => envelope.properties.text_at(position),
+            _ => envelope.properties.text(property),
         };
         if let Some(text) = text {
             headers.insert(name, value(&text));
