@@ -17,6 +17,10 @@ const SLOWEST_FAILING_PROBE: Duration = Duration::from_millis(600);
 /// For each pair of rounds. They get through a run of twice the largest prefetch. What still
 /// fails after that is more likely an outage, and gets the last width for good.
 const WIDTHS: [u16; 10] = [1, 1, 1, 4, 16, 64, 256, 1024, 1024, 64];
+/// A service that ended a pause this recently is up, so the next pause widens at once.
+const RELAPSE: Duration = Duration::from_secs(5);
+/// Where [`WIDTHS`] peaks.
+const PEAK: usize = 7;
 /// How long a round keeps to its own source of messages before it takes from either.
 const PATIENCE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -62,6 +66,9 @@ pub struct Breaker {
     last_accepted: Time,
     /// The end of the latest `Retry-After` of the run.
     asked_until: Time,
+    /// When an acceptance last ended a pause, and whether this one began soon after.
+    resumed: Option<Time>,
+    relapsed: bool,
 }
 
 impl Default for Breaker {
@@ -72,6 +79,8 @@ impl Default for Breaker {
             run: Vec::new(),
             last_accepted: 0,
             asked_until: 0,
+            resumed: None,
+            relapsed: false,
         }
     }
 }
@@ -145,6 +154,9 @@ impl Breaker {
         let cost = match answer {
             Answer::Accepted => {
                 self.last_accepted = now;
+                if matches!(self.mood, Mood::Paused { .. }) {
+                    self.resumed = Some(now);
+                }
                 self.recover();
                 return Cost::Nothing;
             }
@@ -188,6 +200,7 @@ impl Breaker {
     fn lengthen_run(&mut self, key: &Key, now: Time) {
         self.run.push(key.clone());
         if self.run.len() >= RUN {
+            self.relapsed = self.resumed.is_some_and(|at| now < at + micros(RELAPSE));
             let opens = self.asked_until.max(now + micros(FIRST_PROBE));
             self.mood = Mood::Paused {
                 round: 0,
@@ -204,8 +217,10 @@ impl Breaker {
             // The service has judged a message, so the next may well pass.
             Answer::Rejected(_) => (Duration::ZERO, width),
             Answer::Failed(_) => {
+                let least = if self.relapsed { PEAK } else { 0 };
                 // Rounds in which the service was unwell are no reason to leap.
-                let width = WIDTHS[(round as usize / 2).min(WIDTHS.len() - 1)].min(4 * width);
+                let width =
+                    WIDTHS[(round as usize / 2).clamp(least, WIDTHS.len() - 1)].min(4 * width);
                 (doubling(FIRST_PROBE, round, SLOWEST_FAILING_PROBE), width)
             }
             _ => (doubling(FIRST_PROBE, round, SLOWEST_PROBE), 1),
@@ -301,6 +316,24 @@ mod tests {
         assert!(probes(&failed(), 5).0 < 25);
         assert!(probes(&failed(), 12).0 > 2048);
         assert!(probes(&failed(), 72).0 - probes(&failed(), 12).0 < 60 * 60);
+    }
+
+    #[test]
+    fn good_messages_among_the_failing_do_not_start_the_widening_over() {
+        let (mut breaker, mut probes) = (paused(&failed()), 0);
+        for now in (0..15 * SECOND).step_by(10_000) {
+            while breaker.gate(now) != Gate::Shut {
+                probes += 1;
+                let answer = if probes % 300 == 0 {
+                    Answer::Accepted
+                } else {
+                    failed()
+                };
+                breaker.request_started();
+                breaker.observe(&key(probes), &Tries::default(), &answer, now);
+            }
+        }
+        assert!(probes > 1200, "{probes}");
     }
 
     #[test]
