@@ -121,9 +121,20 @@ impl Relay {
         }
         let all = leases.in_doubt;
         if mem::take(&mut leases.renewal_due) || all {
-            let old = |since| all || self.instant >= since + self.settings.lease / 3;
-            for (key, lane) in &self.lanes {
-                if matches!(lane.lease, Lease::Held(since) if old(since)) {
+            let held = self
+                .lanes
+                .iter()
+                .filter_map(|(key, lane)| match lane.lease {
+                    Lease::Held(since) => Some((since, key, lane)),
+                    _ => None,
+                });
+            // The oldest is renewed every time, to notice an emptied Redis while nothing is freed.
+            let oldest = held
+                .clone()
+                .min_by_key(|(since, ..)| *since)
+                .map(|(_, key, _)| key);
+            for (since, key, lane) in held {
+                if all || Some(key) == oldest || self.instant >= since + self.settings.lease / 3 {
                     leases.take(key, lane);
                 }
             }

@@ -92,16 +92,10 @@ async fn it_does_not_release_a_lock_that_has_passed_to_another() {
 }
 
 #[tokio::test]
-async fn one_lost_lock_has_all_others_checked_long_before_their_renewal() {
+async fn locks_that_vanish_are_all_checked_long_before_their_renewal() {
     let scene = Scene::with(Queue::classic().await, Engine::Postgres).await;
-    let (first, rest) = (Gate::default(), Gate::default());
-    let gates = (first.clone(), rest.clone());
-    scene
-        .service
-        .answer_with(move |request| match request.header("kinrelay-id") {
-            "0" => Reply::ok().behind(&gates.0),
-            _ => Reply::ok().behind(&gates.1),
-        });
+    let gate = Gate::default();
+    scene.service.answer_all(Reply::ok().behind(&gate));
     let flags = format!("{} --lock-ttl 5m --concurrency 2 --prefetch 10", replica());
     let relay = scene.listening_relay(&flags);
     scene
@@ -111,17 +105,18 @@ async fn one_lost_lock_has_all_others_checked_long_before_their_renewal() {
     let keys = Vec::from_iter((0..10).map(|id| format!("kinrelay:{}:category:{id}", scene.name)));
     scene.service.wait_for_requests(2).await;
     eventually("all are locked", async || owner(&keys[9]).await.is_some()).await;
-    for key in &keys {
-        ask_redis::<()>(&redis_url(), &["DEL", key]).await;
-    }
-    assert!(take_lock(&keys[9]).await);
+    // At one stroke, the last passes to another holder and the rest vanish.
+    let script = "redis.call('DEL', unpack(KEYS)) redis.call('SET', KEYS[10], 'legacy', 'EX', 600)";
+    let words = ["EVAL", script, "10"]
+        .into_iter()
+        .chain(keys.iter().map(String::as_str));
+    ask_redis::<()>(&redis_url(), &Vec::from_iter(words)).await;
 
-    first.open();
     eventually("the locks are taken again", async || {
         owner(&keys[8]).await.is_some()
     })
     .await;
-    rest.open();
+    gate.open();
     scene.service.wait_for_accepted(9).await;
     throughout(A_WHILE, "the other holder's entity waits", async || {
         scene.service.requests().len() == 9
