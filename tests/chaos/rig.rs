@@ -82,12 +82,16 @@ impl<'a> Rig<'a> {
             }
             seats.push(seat);
         }
+        let queue = queue.declared().await;
+        if plan.queue == crate::support::QueueType::Quorum {
+            servers.save_queue_names().await;
+        }
         let mut random = plan.random.clone();
         Self {
             plan,
             servers,
             history,
-            queue: queue.declared().await,
+            queue,
             store,
             shop: Shop::open(random.fork()).await,
             seats,

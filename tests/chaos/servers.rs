@@ -75,6 +75,13 @@ impl Servers {
         }
     }
 
+    /// RabbitMQ writes a new quorum queue's name to disk a moment later, and if it is killed before
+    /// that, comes back without the queue's messages.
+    pub async fn save_queue_names(&self) {
+        let save = ["eval", "[dets:sync(Table) || Table <- dets:all()]."];
+        join_all(self.brokers.iter().map(|node| node.rabbitmqctl(&save))).await;
+    }
+
     /// The index of the node that leads the cluster's only queue.
     pub async fn leader(&self) -> usize {
         let mut leader = None;

@@ -66,7 +66,15 @@ impl<'a> Checker<'a, '_> {
         if recorded && visit.doubt.lost_lock.is_none() {
             self.breach(Promise::Once, entity, visit, "repeats a recorded request");
         }
-        if key(last) != key(visit) {
+        // A master that ran beside another under a lost lock can bring a deleted row back. The row's
+        // second create and delete are then changes of their own, which a service must not drop.
+        let revived = entity.0 == Kind::Line
+            && visit.doubt.lost_lock.is_some()
+            && earlier
+                .iter()
+                .rfind(|it| it.applied())
+                .is_some_and(|it| it.delete != visit.delete);
+        if key(last) != key(visit) && !revived {
             match last.request.body == visit.request.body || entity.0 != Kind::Price {
                 true => self.breach(Promise::Once, entity, visit, "is repeated with another key"),
                 false => self.verdict.tally.regrouped += 1,

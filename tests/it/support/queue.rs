@@ -7,7 +7,7 @@ use lapin::{Channel, Connection, ConnectionProperties, ExchangeKind};
 use tokio::sync::Mutex;
 
 use super::wait::clean_up;
-use super::{Message, amqp_url, eventually, unique};
+use super::{Message, PATIENCE, amqp_url, eventually, unique};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum QueueType {
@@ -137,10 +137,9 @@ impl Queue {
             confirmations.push(publishing.await.unwrap());
         }
         for confirmation in confirmations {
-            assert!(
-                confirmation.await.unwrap().is_ack(),
-                "the broker refused a message"
-            );
+            let answer = tokio::time::timeout(PATIENCE, confirmation).await;
+            let answer = answer.expect("the broker confirms nothing").unwrap();
+            assert!(answer.is_ack(), "the broker refused a message");
         }
     }
 
