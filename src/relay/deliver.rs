@@ -17,7 +17,7 @@ use super::pace::Rate;
 use super::stage::retry_wait;
 use crate::message::{Change, Digest, Key, Op, Origin};
 use crate::observe::{Observer, Part};
-use crate::rules::{Answer, Cost, EntryId, Gate, Reply, Settlement, Taken, idempotency_key};
+use crate::rules::{Answer, Cost, EntryId, Gate, Reply, Settlement, idempotency_key};
 use crate::target::{Lookups, Request, Target};
 
 /// The fronts of the lanes that go in one request.
@@ -272,15 +272,7 @@ impl Relay {
             return;
         };
         if let (Phase::Sending(op), Some(entity)) = (lane.phase, &mut lane.entity) {
-            let front = entity.front().filter(|_| settlement.is_final());
-            lane.taken = front.and_then(|front| {
-                Some(Taken {
-                    id: front.id,
-                    message: front.message.clone()?,
-                    op,
-                    settlement: settlement.clone(),
-                })
-            });
+            lane.taken = entity.taken(op, settlement);
             let mut cx = self.rules.at(self.now);
             entity.answered(op, settlement, &mut cx);
             (lane.phase, lane.children_held) = (Phase::Judging, None);

@@ -96,7 +96,7 @@ pub(super) struct Lane {
     pub shed: Option<Shed>,
     /// It has nothing to do but see its writes through.
     pub leaving: bool,
-    /// What the service has taken, until that is committed. After a lost race it is not sent again.
+    /// What the service has taken, until that is committed.
     pub taken: Option<Taken>,
     /// A lookup has found the entity, which the ledger has yet to say.
     pub found: bool,

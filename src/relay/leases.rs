@@ -24,7 +24,6 @@ struct Batch {
     take: Vec<Key>,
     /// The [`Lane::opened`] of each of `take`.
     takers: Vec<Time>,
-    renews_all: bool,
 }
 
 pub(super) struct Leases {
@@ -33,7 +32,9 @@ pub(super) struct Leases {
     next: Batch,
     contended: BinaryHeap<Reverse<(Instant, Key)>>,
     renewal_due: bool,
-    in_doubt: bool,
+    /// Every lock is to be renewed by the next exchange, or is being by this one.
+    doubted: bool,
+    checking: bool,
 }
 
 impl Leases {
@@ -43,7 +44,8 @@ impl Leases {
             next: Batch::default(),
             contended: BinaryHeap::new(),
             renewal_due: false,
-            in_doubt: false,
+            doubted: false,
+            checking: false,
         }
     }
 
@@ -54,7 +56,11 @@ impl Leases {
     /// After an error, or the loss of one lock, Redis may have restarted or been emptied. Then no
     /// lock counts until all have been renewed.
     pub fn is_in_doubt(&self) -> bool {
-        self.in_doubt
+        self.doubted || self.checking
+    }
+
+    pub fn doubt(&mut self) {
+        self.doubted = true;
     }
 
     /// Locks that cannot be freed expire.
@@ -119,7 +125,7 @@ impl Relay {
         if !leases.stage.is_due(hurried, self.instant) {
             return;
         }
-        let all = leases.in_doubt;
+        let all = mem::take(&mut leases.doubted);
         if mem::take(&mut leases.renewal_due) || all {
             let held = self
                 .lanes
@@ -140,7 +146,7 @@ impl Relay {
             }
         }
         if !leases.next.take.is_empty() || !leases.next.release.is_empty() || all {
-            leases.next.renews_all = all;
+            leases.checking = all;
             leases
                 .stage
                 .start(mem::take(&mut leases.next), async |locks, batch| {
@@ -160,7 +166,7 @@ impl Relay {
         let Some((batch, result)) = leases.stage.poll(cx) else {
             return false;
         };
-        let failing = leases.stage.is_failing();
+        let (failing, checked) = (leases.stage.is_failing(), mem::take(&mut leases.checking));
         self.report(Part::Locks, failing, &result);
         let takers = batch.take.into_iter().zip(batch.takers);
         let in_doubt = match result {
@@ -168,7 +174,7 @@ impl Relay {
                 for ((key, opened), grant) in takers.zip(grants) {
                     missed |= self.granted(key, opened, grant, since);
                 }
-                missed && !batch.renews_all
+                missed && !checked
             }
             Err(_) => {
                 self.ask_again(batch.release, takers);
@@ -176,7 +182,7 @@ impl Relay {
             }
         };
         if let Some(leases) = &mut self.leases {
-            leases.in_doubt = in_doubt;
+            leases.doubted |= in_doubt;
         }
         true
     }

@@ -6,6 +6,7 @@ use std::task::Context;
 use super::Relay;
 use super::arrive::Share;
 use super::lane::{Lane, Lease};
+use super::leases::Leases;
 use super::stage::Stage;
 use crate::message::Key;
 use crate::observe::Part;
@@ -155,6 +156,7 @@ impl Relay {
             Settles::Admitted if held => self.conclude(&key, &mut lane, write),
             Settles::Admitted => {
                 self.observer.race_lost(&key);
+                self.leases.iter_mut().for_each(Leases::doubt);
                 self.reads.look_again(&key);
                 lane.start_over();
                 lane.leaving = false;

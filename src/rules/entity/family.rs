@@ -73,8 +73,6 @@ impl Entity {
         };
         if master.facts.op == Op::Delete {
             self.ledger.removals.clear();
-            // There are some only after a lost lock, where another relay recorded a list meanwhile.
-            self.remove_all_children(message, cx);
         }
         for list in message.child_lists() {
             let known = mem::take(&mut self.ledger.children).into_iter();

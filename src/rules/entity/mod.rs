@@ -11,6 +11,7 @@ mod admit;
 mod family;
 mod mend;
 mod next;
+mod race;
 mod settle;
 
 use std::collections::VecDeque;
@@ -21,7 +22,8 @@ use smallvec::SmallVec;
 
 pub use mend::Overtaken;
 pub use next::{Next, Surroundings};
-pub use settle::{Settlement, Taken};
+pub use race::Taken;
+pub use settle::Settlement;
 
 use super::entry::Saved;
 use super::line::Line;

@@ -1,13 +1,10 @@
 //! The request for the front has ended.
 
 use super::{Context, Entity, Outcome};
-use crate::message::{Message, Op};
+use crate::message::Op;
 use crate::rules::backoff::retry_delay;
 use crate::rules::breaker::asked_wait;
-use crate::rules::verdict::{Verdict, judge};
-use crate::rules::{
-    Answer, Cost, Entry, EntryId, Hold, Reason, Replay, Reply, Standing, State, micros,
-};
+use crate::rules::{Answer, Cost, Entry, Hold, Reason, Replay, Reply, Standing, State, micros};
 
 /// How the front's request ended.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,15 +17,6 @@ pub enum Settlement {
     },
     /// It was a create, and was not made since the service has the entity.
     Existing,
-}
-
-/// A request that ended with the service having the change.
-#[derive(Debug, Clone)]
-pub struct Taken {
-    pub id: EntryId,
-    pub message: Message,
-    pub op: Op,
-    pub settlement: Settlement,
 }
 
 impl Settlement {
@@ -124,29 +112,13 @@ impl Entity {
         tries.attempts
     }
 
-    /// Records that the service took the entry `id`, after the write that said so has lost a race.
-    /// Whatever has joined the line since must not go before it. `arrival` is the entry, unless it
-    /// was stored. Says whether that was needed: the ledger may know of it, or of a later one.
-    pub fn recall(&mut self, taken: &Taken, arrival: Option<&Entry>, cx: &mut Context) -> bool {
-        let Some(entry) = arrival.or_else(|| self.held().find(|entry| entry.id == taken.id)) else {
-            return false;
-        };
-        if matches!(judge(entry, &self.ledger, false), Verdict::Skip(_)) {
-            return false;
-        }
-        let Some(mut entry) = arrival
-            .cloned()
-            .map(Box::new)
-            .or_else(|| self.withdraw(taken.id, cx.now))
-        else {
-            return false;
-        };
-        entry.message = Some(taken.message.clone());
-        self.accept(entry, taken.op, &taken.settlement, cx);
-        true
-    }
-
-    fn accept(&mut self, mut entry: Box<Entry>, op: Op, settlement: &Settlement, cx: &mut Context) {
+    pub(super) fn accept(
+        &mut self,
+        mut entry: Box<Entry>,
+        op: Op,
+        settlement: &Settlement,
+        cx: &mut Context,
+    ) {
         let reason = if *settlement == Settlement::Existing {
             Reason::Existing
         } else {

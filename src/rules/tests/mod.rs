@@ -3,6 +3,7 @@
 mod histories;
 mod mending;
 mod note;
+mod races;
 mod script;
 mod shuffles;
 mod store;

@@ -332,17 +332,6 @@ fn a_delete_follows_a_create_that_may_have_been_applied() {
 }
 
 #[test]
-fn a_delete_that_raced_its_masters_list_still_deletes_the_rows() {
-    let mut world = World::reading("--kind order --kind line --children order=line:/lines");
-    world.publish("order.created", r#"{"id":1,"lines":[{"id":7}]}"#);
-    world.wait();
-    world.recall("order.deleted", r#"{"id":1}"#);
-    world.wait();
-    assert_eq!(world.sent.len(), 3);
-    assert!(!world.state().contains_key("line:7"));
-}
-
-#[test]
 fn a_released_orphan_is_counted_once() {
     let mut world = World::new();
     play(&mut world, Order::Counter, "cA1^p^q +p +q");

@@ -96,20 +96,42 @@ impl World {
         self.reader.read(envelope)
     }
 
-    /// Records a message as accepted, as a relay does that sent it and then lost the race to commit.
-    pub fn recall(&mut self, routing_key: &str, body: &str) {
+    /// Sends a message that is ready, has the service accept it last, and loses the race to commit
+    /// that against whatever happens `meanwhile`. It is `stored` before it is sent, or is not.
+    pub fn race(
+        &mut self,
+        routing_key: &str,
+        body: &str,
+        stored: bool,
+        meanwhile: impl FnOnce(&mut Self),
+    ) {
+        self.now += 1;
         let change = self.read(routing_key, body).remove(0);
-        let (message, op) = (change.message.clone(), change.facts.op);
         let (key, entry) = Entry::of(change, self.ids.next(self.now));
-        let taken = Taken {
-            id: entry.id,
-            message,
-            op,
-            settlement: answered(Answer::Accepted, Cost::Nothing),
+        if stored {
+            self.tables
+                .commit(Write::deferring(&key, [entry.clone()], self.now));
+        }
+        let (mut entity, message) = (self.tables.entity(&key), entry.message.clone().unwrap());
+        let arrival = (!stored).then_some(entry);
+        let (tables, mut cx) = self.context();
+        match &arrival {
+            Some(entry) => entity.admit(Box::new(entry.clone()), false, &cx),
+            None => entity.admit_deferred(false, &cx),
+        }
+        entity.supply(message);
+        let Next::Send(op) = entity.next(tables, &mut cx) else {
+            panic!("{body} is not ready");
         };
+        let taken = entity.taken(op, &answered(Answer::Accepted, Cost::Nothing));
+        meanwhile(self);
+        self.send(&mut entity, op);
+
         let mut entity = self.tables.entity(&key);
-        assert!(entity.recall(&taken, Some(&entry), &mut self.context().1));
+        let settled = entity.recall(&taken.unwrap(), arrival.as_ref(), &mut self.context().1);
         self.commit(&mut entity);
+        self.work(&key, arrival.filter(|_| !settled));
+        self.wait();
     }
 
     fn arrive(&mut self, change: Change) {

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use serde_json::Value;
+
 use super::visit::Visit;
-use super::{Evidence, Promise, Verdict, Visits};
+use super::{Evidence, Promise, Shelves, Verdict, Visits};
 use crate::history::{Change, Entity, Fate, Kind, LINES_AN_ORDER, marks};
 
 pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) {
@@ -38,6 +40,7 @@ pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) {
         }
     }
     verdict.tally.orphans = orphans.len();
+    check_overwrites(shelves, visits, verdict);
     let ending = Ending {
         states: visits
             .iter()
@@ -49,6 +52,35 @@ pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) {
     for change in newest.into_values().map(|&mark| &changes[mark]) {
         if !is_poison(change) {
             ending.check_entity(change, verdict);
+        }
+    }
+}
+
+/// An older request that the service applied last, under a lost lock, must have been reported.
+fn check_overwrites(shelves: &Shelves, visits: &Visits, verdict: &mut Verdict) {
+    let rows = shelves
+        .skipped
+        .iter()
+        .filter_map(|row| serde_json::from_str::<Value>(row).ok());
+    let conflicts = rows.filter(|row| row["reason"] == "conflict");
+    let name = |row: Value| Some(format!("{} {}", row["kind"].as_str()?, row["id"].as_str()?));
+    let conflicts: HashSet<String> = conflicts.filter_map(name).collect();
+    for (entity, visits) in visits {
+        let Some((state, last)) = state(visits).zip(visits.iter().rfind(|it| it.applied())) else {
+            continue;
+        };
+        // Only a relay that has its answer, and lives to commit it, can find out.
+        let blind = |it: &Visit| it.doubt.crash.is_some() || it.doubt.unanswered();
+        if last.version < state.version
+            && !blind(last)
+            && !blind(state)
+            && !conflicts.contains(&entity.to_string())
+        {
+            let what = format!(
+                "ends at version {}, with no conflict to say so",
+                last.version
+            );
+            verdict.breach(Promise::FinalState, Some(*entity), what);
         }
     }
 }

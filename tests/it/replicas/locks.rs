@@ -156,6 +156,13 @@ async fn the_ledger_does_not_go_back_when_a_lease_runs_out(engine: Engine) {
     old.drain([sleeper]).await;
     assert_eq!(old.service.labels(), ["category 1 v1", "category 1 v4"]);
     assert_eq!(new.service.labels(), ["category 1 v3"]);
+    let skipped = old.list("skipped").await;
+    let conflict = skipped.iter().find(|row| row["reason"] == "conflict");
+    assert_eq!(
+        conflict.map(|row| &row["version"]),
+        Some(&"1".into()),
+        "{skipped:?}"
+    );
 }
 
 #[tokio::test]

@@ -1,0 +1,69 @@
+//! The write that records an accepted change loses a race.
+
+use super::note::key;
+use super::world::World;
+use crate::rules::State;
+
+const FLAGS: &str = "--kind order --kind line --version-from order=/v --children order=line:/lines";
+
+fn order(version: u32) -> String {
+    format!(r#"{{"id":1,"v":{version}}}"#)
+}
+
+/// The versions sent and the reasons kept, when `own` races what happens `meanwhile`.
+fn race(
+    own: u32,
+    stored: bool,
+    meanwhile: impl FnOnce(&mut World),
+) -> (Vec<u32>, Vec<&'static str>) {
+    let mut world = World::reading(FLAGS);
+    world.race("order.updated", &order(own), stored, meanwhile);
+    let versions = world.sent.iter().flat_map(|sent| &sent.facts.version);
+    let versions = versions.map(|version| version.as_str().parse().unwrap());
+    (versions.collect(), world.reasons(State::Skipped))
+}
+
+fn sending(version: u32) -> impl FnOnce(&mut World) {
+    move |world| world.publish("order.updated", &order(version))
+}
+
+#[test]
+fn against_a_command_it_is_not_sent_again() {
+    for stored in [false, true] {
+        let forget = |world: &mut World| world.mend(&key("order:1"), |it, now| it.forget(now));
+        assert_eq!(race(2, stored, forget), (vec![2], vec![]));
+    }
+}
+
+#[test]
+fn against_its_own_copy_nothing_is_left_to_do() {
+    for stored in [false, true] {
+        assert_eq!(race(2, stored, sending(2)), (vec![2, 2], vec![]));
+    }
+}
+
+#[test]
+fn against_an_older_change_it_is_sent_again() {
+    assert_eq!(race(2, false, sending(1)), (vec![1, 2, 2], vec![]));
+}
+
+#[test]
+fn against_a_newer_change_it_is_kept_as_a_conflict() {
+    assert_eq!(race(2, false, sending(3)), (vec![3, 2], vec!["conflict"]));
+    assert_eq!(race(2, true, sending(3)), (vec![2, 3, 2], vec!["conflict"]));
+}
+
+#[test]
+fn a_masters_delete_that_raced_its_list_is_sent_again_after_the_rows_deletes() {
+    let mut world = World::reading(FLAGS);
+    world.race("order.deleted", &order(2), false, |world| {
+        world.publish("order.created", r#"{"id":1,"v":1,"lines":[{"id":7}]}"#);
+        world.wait();
+    });
+    let sent = world
+        .sent
+        .iter()
+        .map(|it| format!("{} {}", it.op.as_str(), it.key));
+    let expected = "create order:1, create line:7, delete order:1, delete line:7, delete order:1";
+    assert_eq!(Vec::from_iter(sent).join(", "), expected);
+}
