@@ -61,9 +61,8 @@ pub(super) const SQLITE: Dialect = Dialect {
     migrations: &[include_str!("../../migrations/sqlite/0001_initial.sql")],
     bytes: ("X'", "'"),
     bulk: Bulk::Prepared,
-    // A checkpoint writes each page once however often it changed, so rare ones cost less. Another
-    // connection's commit empties the cache, so only a writer gains from a large one.
-    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 16000; \
+    // Another connection's commit empties the cache, so only a writer gains from a large one.
+    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
         PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -512",
     begin: "PRAGMA cache_size = -3072; BEGIN IMMEDIATE;",
     packet: 2 << 20,

@@ -66,6 +66,8 @@ impl Worker {
         let connection = Connection::open(file)?;
         // Or a prepared statement may be planned again for each row of values.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        let room = rustix::fs::statvfs(file).map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize);
+        connection.pragma_update(None, "wal_autocheckpoint", log_pages(room))?;
         Ok(Self(connection))
     }
 
@@ -106,6 +108,12 @@ impl Worker {
         }
         transaction.map_or(Ok(()), rusqlite::Transaction::commit)
     }
+}
+
+/// A checkpoint writes each page once however often it changed, so rare ones cost less. But the log
+/// must leave room on a small volume, where a checkpoint that cannot run would never free any.
+fn log_pages(free_bytes: u64) -> i64 {
+    (free_bytes / 8 / 4096).clamp(64, 16_000) as i64
 }
 
 fn collect(statement: &mut Statement, found: &mut Table) -> rusqlite::Result<()> {
