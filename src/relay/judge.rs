@@ -105,13 +105,11 @@ impl Relay {
             entity.assume(None, self.now);
         }
         if let (Some(entity), Some(taken)) = (&mut lane.entity, &lane.taken) {
-            let arrival = lane
-                .arrivals
-                .front()
-                .map(|arrival| &arrival.entry)
-                .filter(|entry| entry.id == taken.id);
+            let arrival = lane.arrivals.front_mut().map(|arrival| &mut arrival.entry);
+            let arrival = arrival.filter(|entry| entry.id == taken.id);
+            let unstored = arrival.is_some();
             let recalled = entity.recall(taken, arrival, &mut self.rules.at(self.now));
-            lane.admitted = usize::from(recalled && arrival.is_some());
+            lane.admitted = usize::from(recalled && unstored);
             // The rest waits until this is committed and the lease is known to be held.
             return Next::Pending;
         }

@@ -291,6 +291,7 @@ impl Entity {
         let content = Some(entry.facts.content);
         let repeat = match (reason, &entry.facts.origin) {
             _ if entry.replay == Replay::Journal => true,
+            (Reason::Conflict, _) => false,
             (Reason::Duplicate, Origin::Listed { .. }) | (_, Origin::Placeholder) => true,
             (Reason::Duplicate, _) if entry.facts.op == Op::Delete => true,
             (Reason::Duplicate, _) => [self.ledger.first, self.ledger.last].contains(&content),

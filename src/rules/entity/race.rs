@@ -4,11 +4,11 @@
 //! change accepted meanwhile, a lock was lost, and nobody knows which request the service applied
 //! last. One of the two relays always loses the race, so it is for that one to act.
 
-use super::{Context, Entity, Settlement};
-use crate::message::{Message, Op};
+use super::{Context, Entity, Row, Settlement};
+use crate::message::{Message, Op, Origin};
 use crate::rules::entry::Saved;
 use crate::rules::verdict::{Verdict, judge};
-use crate::rules::{Entry, EntryId, Reason, Reply};
+use crate::rules::{Entry, EntryId, Reason, Reply, Standing};
 
 const OVERLAPPED: &str =
     "a lock was lost, and the service may have applied this after a later change";
@@ -22,8 +22,9 @@ pub struct Taken {
     message: Message,
     op: Op,
     settlement: Settlement,
-    /// The ledger's count of accepted changes before it.
+    /// The ledger's count of accepted changes before it, and its standing.
     turn: u64,
+    standing: Standing,
 }
 
 impl Entity {
@@ -37,30 +38,34 @@ impl Entity {
             op,
             settlement: settlement.clone(),
             turn: self.ledger.accepted,
+            standing: self.ledger.standing,
         })
     }
 
     /// On the entity as it has been read again, before anything that has joined its line goes on.
     /// `arrival` is the entry, unless it was stored. Says whether that is settled now; if not, it is
     /// judged like any other.
-    pub fn recall(&mut self, taken: &Taken, arrival: Option<&Entry>, cx: &mut Context) -> bool {
-        let own = arrival.or_else(|| self.held().find(|entry| entry.id == taken.id));
+    pub fn recall(&mut self, taken: &Taken, arrival: Option<&mut Entry>, cx: &mut Context) -> bool {
+        let own = arrival
+            .as_deref()
+            .or_else(|| self.held().find(|entry| entry.id == taken.id));
         let Some(entry) = own.or(taken.stored.as_deref()) else {
             return false;
         };
-        let verdict = judge(entry, &self.ledger, false);
-        let skipped = matches!(verdict, Verdict::Skip(_));
+        let skipped = matches!(judge(entry, &self.ledger, false), Verdict::Skip(_));
         let overlapped =
-            self.ledger.accepted != taken.turn && taken.settlement != Settlement::Existing;
-        // The winner may be this very write, committed by a try that seemed to fail.
-        let known =
-            verdict == Verdict::Skip(Reason::Duplicate) || self.ledger.arrived == taken.id.arrived;
-        let older = overlapped && !known && (skipped || self.ledger.has_passed(entry));
-        // The newer of two that overlapped is sent again, so that the service ends with it.
-        if !older && (overlapped || skipped || own.is_none()) {
+            self.has_moved_since(taken, entry) && taken.settlement != Settlement::Existing;
+        let older =
+            overlapped && !self.ends_with(entry) && (skipped || self.ledger.has_passed(entry));
+        if !older && (skipped || own.is_none()) {
             return false;
         }
-        let arrival = arrival.cloned().map(Box::new);
+        if !older && overlapped {
+            // The newer of the two is sent again, so that the service ends with it.
+            self.keep_turn(taken, arrival);
+            return false;
+        }
+        let arrival = arrival.map(|entry| Box::new(entry.clone()));
         let own = arrival.or_else(|| self.withdraw(taken.id, cx.now));
         let Some(mut entry) = own.or_else(|| taken.stored.clone().map(beside_the_winners)) else {
             return false;
@@ -74,6 +79,39 @@ impl Entity {
             self.accept(entry, taken.op, &taken.settlement, cx);
         }
         true
+    }
+
+    /// Whether the service has accepted anything else. The count leaves placeholders out.
+    fn has_moved_since(&self, taken: &Taken, entry: &Entry) -> bool {
+        let stood_in = self.ledger.standing == Standing::Placeholder
+            && taken.standing != Standing::Placeholder;
+        self.ledger.accepted != taken.turn || stood_in && entry.facts.origin != Origin::Placeholder
+    }
+
+    /// Whether the ledger's state is the one that `entry` leaves. The winner may be a copy of it, or
+    /// this very write, committed by a try that seemed to fail.
+    fn ends_with(&self, entry: &Entry) -> bool {
+        let ledger = &self.ledger;
+        ledger.arrived == entry.id.arrived
+            || match entry.facts.op {
+                Op::Delete => ledger.standing == Standing::Deleted,
+                _ => ledger.standing == Standing::Live && ledger.last == Some(entry.facts.content),
+            }
+    }
+
+    /// The idempotency key of a repeat must not follow the ledger's count.
+    fn keep_turn(&mut self, taken: &Taken, arrival: Option<&mut Entry>) {
+        let mut held = self
+            .line
+            .iter_mut()
+            .chain(self.deferred.iter_mut().map(Box::as_mut));
+        if let Some(entry) = arrival.or_else(|| held.find(|entry| entry.id == taken.id)) {
+            entry.tries.turn.get_or_insert(taken.turn);
+            if entry.is_stored() {
+                self.write.rows.push(Row::Update(Box::new(entry.clone())));
+                self.revised = true;
+            }
+        }
     }
 }
 

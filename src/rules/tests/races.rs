@@ -67,3 +67,30 @@ fn a_masters_delete_that_raced_its_list_is_sent_again_after_the_rows_deletes() {
     let expected = "create order:1, create line:7, delete order:1, delete line:7, delete order:1";
     assert_eq!(Vec::from_iter(sent).join(", "), expected);
 }
+
+#[test]
+fn what_is_sent_again_keeps_its_idempotency_key() {
+    let mut world = World::reading(&format!("{FLAGS} --order order=clock"));
+    world.race("order.updated", &order(2), false, sending(1));
+    let keys = Vec::from_iter(world.sent.iter().map(|sent| sent.idempotency_key));
+    assert!(
+        keys.len() == 3 && keys[1] == keys[2] && keys[0] != keys[1],
+        "{keys:?}"
+    );
+}
+
+#[test]
+fn without_versions_a_create_that_came_last_is_a_conflict_only_after_another_change() {
+    let create = r#"{"id":1}"#;
+    for (update, reasons) in [
+        (None, vec![]),
+        (Some(r#"{"id":1,"paid":true}"#), vec!["conflict"]),
+    ] {
+        let mut world = World::reading("--kind order");
+        world.race("order.created", create, false, |world| {
+            world.publish("order.created", create);
+            update.inspect(|body| world.publish("order.updated", body));
+        });
+        assert_eq!(world.reasons(State::Skipped), reasons);
+    }
+}

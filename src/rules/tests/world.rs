@@ -113,7 +113,7 @@ impl World {
                 .commit(Write::deferring(&key, [entry.clone()], self.now));
         }
         let (mut entity, message) = (self.tables.entity(&key), entry.message.clone().unwrap());
-        let arrival = (!stored).then_some(entry);
+        let mut arrival = (!stored).then_some(entry);
         let (tables, mut cx) = self.context();
         match &arrival {
             Some(entry) => entity.admit(Box::new(entry.clone()), false, &cx),
@@ -128,7 +128,7 @@ impl World {
         self.send(&mut entity, op);
 
         let mut entity = self.tables.entity(&key);
-        let settled = entity.recall(&taken.unwrap(), arrival.as_ref(), &mut self.context().1);
+        let settled = entity.recall(&taken.unwrap(), arrival.as_mut(), &mut self.context().1);
         self.commit(&mut entity);
         self.work(&key, arrival.filter(|_| !settled));
         self.wait();

@@ -62,7 +62,12 @@ fn check_overwrites(shelves: &Shelves, visits: &Visits, verdict: &mut Verdict) {
         .skipped
         .iter()
         .filter_map(|row| serde_json::from_str::<Value>(row).ok());
-    let conflicts = rows.filter(|row| row["reason"] == "conflict");
+    let of_a_lock = |row: &Value| {
+        row["detail"]
+            .as_str()
+            .is_some_and(|it| it.contains("lock was lost"))
+    };
+    let conflicts = rows.filter(|row| row["reason"] == "conflict" && of_a_lock(row));
     let name = |row: Value| Some(format!("{} {}", row["kind"].as_str()?, row["id"].as_str()?));
     let conflicts: HashSet<String> = conflicts.filter_map(name).collect();
     for (entity, visits) in visits {

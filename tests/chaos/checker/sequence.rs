@@ -66,15 +66,7 @@ impl<'a> Checker<'a, '_> {
         if recorded && visit.doubt.lost_lock.is_none() {
             self.breach(Promise::Once, entity, visit, "repeats a recorded request");
         }
-        // A master that ran beside another under a lost lock can bring a deleted row back. The row's
-        // second create and delete are then changes of their own, which a service must not drop.
-        let revived = entity.0 == Kind::Line
-            && visit.doubt.lost_lock.is_some()
-            && earlier
-                .iter()
-                .rfind(|it| it.applied())
-                .is_some_and(|it| it.delete != visit.delete);
-        if key(last) != key(visit) && !revived {
+        if key(last) != key(visit) && !self.is_revived(entity, visit, earlier) {
             match last.request.body == visit.request.body || entity.0 != Kind::Price {
                 true => self.breach(Promise::Once, entity, visit, "is repeated with another key"),
                 false => self.verdict.tally.regrouped += 1,
@@ -91,6 +83,25 @@ impl<'a> Checker<'a, '_> {
             repeats.count += usize::from(new);
             repeats.last = repeats.last.max(at);
         }
+    }
+
+    /// A list that is sent under a lost lock can bring back a row that its master's delete has
+    /// deleted. The row's second create and delete are changes of their own, with their own keys.
+    fn is_revived(&self, entity: Entity, visit: &Visit, earlier: &[Visit]) -> bool {
+        let turned = earlier
+            .iter()
+            .rfind(|it| it.applied())
+            .is_some_and(|it| it.delete != visit.delete);
+        let lists = visit.parent.and_then(|master| self.visits.get(&master));
+        let unlocked = |list: &Visit| {
+            !list.delete
+                && list.doubt.lost_lock.is_some()
+                && list.request.started < visit.request.started
+        };
+        entity.0 == Kind::Line
+            && turned
+            && visit.doubt.lost_lock.is_some()
+            && lists.into_iter().flatten().any(unlocked)
     }
 
     /// Nothing excuses a breach of these, except that a master's delete under a lost lock cannot
