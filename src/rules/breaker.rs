@@ -154,7 +154,9 @@ impl Breaker {
         let cost = match answer {
             Answer::Accepted => {
                 self.last_accepted = now;
-                if matches!(self.mood, Mood::Paused { .. }) {
+                // Before the first probe, it may be a straggler from before an outage.
+                if matches!(self.mood, Mood::Paused { round, permits, .. } if round > 0 || permits == 0)
+                {
                     self.resumed = Some(now);
                 }
                 self.recover();

@@ -62,8 +62,7 @@ pub(super) const SQLITE: Dialect = Dialect {
     bytes: ("X'", "'"),
     bulk: Bulk::Prepared,
     // Another connection's commit empties the cache, so only a writer gains from a large one.
-    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
-        PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -512",
+    session: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512",
     begin: "PRAGMA cache_size = -3072; BEGIN IMMEDIATE;",
     packet: 2 << 20,
     between_packets: ("", ""),

@@ -67,7 +67,10 @@ impl Worker {
         // Or a prepared statement may be planned again for each row of values.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         let room = rustix::fs::statvfs(file).map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize);
-        connection.pragma_update(None, "wal_autocheckpoint", log_pages(room))?;
+        let pages = log_pages(room);
+        connection.pragma_update(None, "wal_autocheckpoint", pages)?;
+        // Above its usual length, so that only a log that has swollen is cut back.
+        connection.pragma_update(None, "journal_size_limit", pages * 5000)?;
         Ok(Self(connection))
     }
 
