@@ -268,23 +268,34 @@ fn unquote(raw: &str) -> Cow<'_, str> {
 }
 
 fn too_deep(text: &[u8]) -> bool {
-    // Few texts have even that many brackets, and counting them is vectorised.
-    let opens = |byte: &&u8| **byte | 0x20 == b'{';
-    if text.iter().filter(opens).count() <= MAX_DEPTH {
+    // Few texts have even that many brackets, and counting them in bytes is vectorised.
+    let opens = |chunk: &[u8]| {
+        chunk
+            .iter()
+            .map(|byte| u8::from(byte | 0x20 == b'{'))
+            .sum::<u8>()
+    };
+    let mut count = 0;
+    if text.chunks(u8::MAX.into()).all(|chunk| {
+        count += usize::from(opens(chunk));
+        count <= MAX_DEPTH
+    }) {
         return false;
     }
-    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
-    text.iter().any(|byte| {
+    let (mut bytes, mut depth) = (text.iter(), 0_usize);
+    while let Some(byte) = bytes.find(|&&it| it == b'"' || matches!(it | 0x20, b'{' | b'}')) {
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => quoted = !quoted,
-            b'{' | b'[' if !quoted => depth += 1,
-            b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
-            _ => {}
+            b'"' => {
+                while bytes.find(|it| matches!(it, b'"' | b'\\')) == Some(&b'\\') {
+                    bytes.next();
+                }
+            }
+            b'{' | b'[' if depth == MAX_DEPTH => return true,
+            b'{' | b'[' => depth += 1,
+            _ => depth = depth.saturating_sub(1),
         }
-        depth > MAX_DEPTH
-    })
+    }
+    false
 }
 
 /// Checks and indexes `value`, an object or an array within `document`.
@@ -332,5 +343,21 @@ impl<'de> Visitor<'de> for Indexer<'_> {
             self.add(Span::default(), value)?;
         }
         Ok(self.members)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_brackets_outside_strings_count_as_depth() {
+        let nested =
+            |depth, inner: &str| ["[".repeat(depth), inner.into(), "]".repeat(depth)].concat();
+        let deep = |text: String| too_deep(text.as_bytes());
+        assert!(!deep(nested(MAX_DEPTH, r#""[\"[","\\",1"#)));
+        assert!(!deep(nested(MAX_DEPTH - 1, &"{},".repeat(500))));
+        assert!(deep(nested(MAX_DEPTH, r#""]\"]","\\",{}"#)));
+        assert!(deep(nested(1000, "")));
     }
 }
