@@ -213,7 +213,7 @@ impl Entity {
             .push(Row::Insert(self.key().clone(), Box::new(copy)));
     }
 
-    fn wake_front(&mut self, now: Time) {
+    pub(super) fn wake_front(&mut self, now: Time) {
         if let Some(front) = self
             .line
             .get_mut(0)

@@ -77,6 +77,8 @@ impl Entity {
             self.skip(entry, Reason::Conflict, cx.now);
         } else {
             self.accept(entry, taken.op, &taken.settlement, cx);
+            // It may have parked for want of this version, and this lane may go no further.
+            self.wake_front(cx.now);
         }
         true
     }

@@ -94,3 +94,12 @@ fn without_versions_a_create_that_came_last_is_a_conflict_only_after_another_cha
         assert_eq!(world.reasons(State::Skipped), reasons);
     }
 }
+
+#[test]
+fn the_version_that_parked_meanwhile_for_want_of_it_is_released() {
+    let mut world = World::reading(&format!("{FLAGS} --order order=strict"));
+    world.publish("order.created", &order(1));
+    world.race("order.updated", &order(2), false, sending(3));
+    assert_eq!(world.sent.len(), 3);
+    assert!(world.stored(State::Orphan).is_empty());
+}

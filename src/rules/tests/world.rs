@@ -130,7 +130,10 @@ impl World {
         let mut entity = self.tables.entity(&key);
         let settled = entity.recall(&taken.unwrap(), arrival.as_mut(), &mut self.context().1);
         self.commit(&mut entity);
-        self.work(&key, arrival.filter(|_| !settled));
+        // Once that is committed the relay may stop, and leave the rest to what falls due.
+        if let Some(arrival) = arrival.filter(|_| !settled) {
+            self.work(&key, Some(arrival));
+        }
         self.wait();
     }
 
