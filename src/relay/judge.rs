@@ -113,6 +113,18 @@ impl Relay {
             // The rest waits until this is committed and the lease is known to be held.
             return Next::Pending;
         }
+        if let Some(entity) = &mut lane.entity
+            && let Some(identity) = entity.stored_event().and_then(Entry::receipt)
+        {
+            match lane.receipts.get(&identity) {
+                Some(true) => entity.drop_stored_event(self.now),
+                Some(false) => {}
+                None => {
+                    self.reads.receipts(key, lane);
+                    return Next::Pending;
+                }
+            }
+        }
         let mut next = Next::Nothing;
         loop {
             // Behind a change that is still the broker's, others wait their turn in memory. Among

@@ -124,8 +124,11 @@ impl Reads {
             &mut self.next.query.receipts,
             self.next.waiters.last().map_or(0, |last| last.receipts.end),
         );
-        let deferred = lane.entity.iter().flat_map(|entity| entity.deferred());
-        let identities = deferred
+        let stored = lane
+            .entity
+            .iter()
+            .flat_map(|entity| entity.deferred().chain(entity.stored_event()));
+        let identities = stored
             .chain(lane.waiting())
             .filter_map(|entry| entry.receipt());
         let unknown = identities.filter(|identity| !lane.receipts.contains_key(identity));

@@ -22,10 +22,7 @@ impl Entity {
         let listed = matches!(entry.facts.origin, Origin::Listed { .. });
         if entry.replay == Replay::No && !listed {
             if has_receipt || self.line.has_copy_of(&entry) {
-                self.write
-                    .outcomes
-                    .push((Outcome::Skipped, Reason::Duplicate));
-                return self.retire(entry, None);
+                return self.drop_copy(entry);
             }
             if let Some(index) = self.dead.iter().position(|dead| is_copy(&entry, dead)) {
                 if self.is_overtaken(&self.dead[index], |_| true) {
@@ -58,6 +55,13 @@ impl Entity {
                 None => self.enter(entry, cx.now),
             },
         }
+    }
+
+    pub(super) fn drop_copy(&mut self, entry: Box<Entry>) {
+        self.write
+            .outcomes
+            .push((Outcome::Skipped, Reason::Duplicate));
+        self.retire(entry, None);
     }
 
     /// Whether a change later than `entry` has been accepted, or is held and `counts`.

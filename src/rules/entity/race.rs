@@ -8,7 +8,7 @@ use super::{Context, Entity, Row, Settlement};
 use crate::message::{Message, Op, Origin};
 use crate::rules::entry::Saved;
 use crate::rules::verdict::{Verdict, judge};
-use crate::rules::{Entry, EntryId, Reason, Reply, Standing};
+use crate::rules::{Entry, EntryId, Reason, Replay, Reply, Standing, Time};
 
 const OVERLAPPED: &str =
     "a lock was lost, and the service may have applied this after a later change";
@@ -81,6 +81,22 @@ impl Entity {
             self.wake_front(cx.now);
         }
         true
+    }
+
+    /// A plain event has no revision, and so loses no race. Its stored try may lie beside the
+    /// receipt of a copy, which is therefore looked for again.
+    pub fn stored_event(&self) -> Option<&Entry> {
+        let unforced = |front: &&Entry| front.is_stored() && front.replay == Replay::No;
+        self.front()
+            .filter(unforced)
+            .filter(|_| self.key().is_event())
+    }
+
+    /// The [stored event](Entity::stored_event) has a receipt.
+    pub fn drop_stored_event(&mut self, now: Time) {
+        if let Some(entry) = self.take(0, now) {
+            self.drop_copy(entry);
+        }
     }
 
     /// Whether the service has accepted anything else. The count leaves placeholders out.

@@ -190,3 +190,29 @@ async fn nothing_is_sent_while_redis_is_away_and_no_attempt_is_spent() {
     scene.finish([relay], 101).await;
     assert_eq!(scene.service.count(Request::accepted), 100);
 }
+
+#[tokio::test]
+async fn an_event_that_failed_beside_its_accepted_copy_is_not_tried_again() {
+    let scene = Scene::with(Queue::classic().await, Engine::Postgres).await;
+    let flags = format!(
+        "{} --lock-ttl 2s --prefetch 1 --retry-delay 10ms",
+        replica()
+    );
+    let (event, gate) = (Message::new("event", "once").id("1"), Gate::default());
+    scene.service.answer_all(Reply::status(500).behind(&gate));
+    let sleeper = scene.listening_relay(&flags);
+    scene.queue.publish(event.clone()).await;
+    scene.service.wait_for_requests(1).await;
+    sleeper.freeze();
+
+    scene.service.answer_all(Reply::ok());
+    let other = scene.listening_relay(&flags);
+    scene.queue.publish(event).await;
+    other.wait_for_outcomes("accepted", 1).await;
+    gate.open();
+    sleeper.thaw();
+    sleeper.wait_for_outcomes("retried", 1).await;
+    scene.wait_for_list("retries", 0).await;
+    scene.drain([sleeper, other]).await;
+    assert_eq!(scene.service.requests().len(), 2);
+}
