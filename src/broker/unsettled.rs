@@ -201,6 +201,8 @@ mod tests {
                         .all(|(tag, verdict)| meant.get(tag) == Some(verdict)),
                     "seed {seed}"
                 );
+                // Only in a crowd may any wait.
+                assert!(count >= MANY as u64 || heard == meant, "seed {seed}");
             }
             assert_eq!(heard, meant, "seed {seed}");
         }

@@ -300,7 +300,7 @@ async fn deliver(
     for item in items {
         let key = item.change.key.clone();
         if item.look_first && ended.answer == Answer::Accepted {
-            // Boxed, or every request's future would have room for a database driver.
+            // Boxed, or every request's future would have room for a lookup too.
             match Box::pin(lookups.exists(&key)).await {
                 Ok(true) => {
                     ended.existing.push(key);

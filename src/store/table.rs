@@ -1,4 +1,4 @@
-//! Rows of integers and bytes in two allocations, on their way to a statement or from one.
+//! Rows of integers and bytes in three allocations, on their way to a statement or from one.
 
 use std::borrow::Cow;
 use std::ops::Range;

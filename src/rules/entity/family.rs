@@ -42,7 +42,8 @@ impl Entity {
             return Some(Next::Send(op));
         }
         let waiting = if !self.ledger.children.is_empty() {
-            self.remove_all_children(&message.clone(), cx);
+            let (message, children) = (message.clone(), mem::take(&mut self.ledger.children));
+            self.remove_children(children.iter().map(|(child, _)| child), &message, cx);
             Some(true)
         } else if self.ledger.removals.is_empty() {
             Some(false)
@@ -101,11 +102,6 @@ impl Entity {
             );
             self.spawn(changed, cx);
         }
-    }
-
-    fn remove_all_children(&mut self, message: &Message, cx: &mut Context) {
-        let children = mem::take(&mut self.ledger.children);
-        self.remove_children(children.iter().map(|(child, _)| child), message, cx);
     }
 
     fn remove_children<'a>(
