@@ -9,6 +9,7 @@ mod browse;
 mod commit;
 mod connection;
 mod dialect;
+mod hunch;
 mod layout;
 mod location;
 mod migrate;
@@ -29,6 +30,7 @@ pub use tenure::{Claim, Tenure};
 pub use upkeep::Awaited;
 
 use connection::Connection;
+use hunch::Hunches;
 use layout::Scope;
 
 #[derive(Debug, Clone)]
@@ -83,6 +85,7 @@ pub struct Store {
     settings: Arc<Settings>,
     scope: Scope,
     connection: Connection,
+    hunches: Hunches,
 }
 
 impl Store {
@@ -113,6 +116,7 @@ impl Store {
             scope: Scope::of(&settings.name),
             settings,
             connection,
+            hunches: Hunches::default(),
         }
     }
 

@@ -1,5 +1,8 @@
 //! One round trip for all that a batch of changes needs to be judged.
 
+use std::iter::repeat;
+use std::mem::take;
+
 use foldhash::{HashMap, HashSet};
 
 use super::commit::PART;
@@ -88,29 +91,59 @@ impl Found {
     }
 }
 
+/// As much of a [`Query`] as goes in one round trip.
+#[derive(Default, PartialEq)]
+struct Page<'a> {
+    entities: &'a [Key],
+    parents: &'a [Key],
+    receipts: &'a [(Key, Digest)],
+    messages: &'a [EntryId],
+    spans: &'a [(EntryId, EntryId)],
+}
+
 impl Query {
     pub fn is_empty(&self) -> bool {
-        self.longest() == 0
+        self.pages().next().is_none()
     }
 
-    fn longest(&self) -> usize {
-        let lengths = [
-            self.entities.len(),
-            self.parents.len(),
-            self.receipts.len(),
-            self.messages.len(),
-            self.spans.len(),
-        ];
-        lengths.into_iter().max().unwrap_or(0)
+    fn pages(&self) -> impl Iterator<Item = Page<'_>> {
+        fn part<T>(all: &[T], number: usize) -> &[T] {
+            all.chunks(LIST).nth(number).unwrap_or_default()
+        }
+        let page = |number| Page {
+            entities: part(&self.entities, number),
+            parents: part(&self.parents, number),
+            receipts: part(&self.receipts, number),
+            messages: part(&self.messages, number),
+            spans: part(&self.spans, number),
+        };
+        (0..).map(page).take_while(|page| !page.is_empty())
+    }
+}
+
+impl Page<'_> {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
 }
 
 impl Store {
     pub async fn read(&mut self, query: &Query) -> Result<Found> {
         let mut found = Found::default();
-        for start in (0..query.longest()).step_by(LIST) {
-            let sql = self.select(query, start);
-            self.connection.run(sql, &mut |row| found.add(row)).await?;
+        found.standings.reserve(query.parents.len());
+        for mut page in query.pages() {
+            let confirmed = self.confirm(page.entities, page.parents).await?;
+            if confirmed.new {
+                page.entities = &[];
+            }
+            if confirmed.live {
+                let parents = take(&mut page.parents).iter().cloned();
+                found.standings.extend(parents.zip(repeat(Standing::Live)));
+            }
+            if !page.is_empty() {
+                let sql = self.select(&page);
+                self.connection.run(sql, &mut |row| found.add(row)).await?;
+            }
         }
         let receipt = |(key, identity): &(Key, Digest)| self.scope.receipt(key, identity);
         found.has_receipt = query
@@ -118,7 +151,7 @@ impl Store {
             .iter()
             .map(|wanted| !found.receipts.is_empty() && found.receipts.contains(&receipt(wanted)))
             .collect();
-        for (id, mut body) in std::mem::take(&mut found.unfinished) {
+        for (id, mut body) in take(&mut found.unfinished) {
             if self.read_parts(id, &mut body).await? {
                 found.messages.insert(id, Message::decode(&body)?);
             }
@@ -127,27 +160,26 @@ impl Store {
     }
 
     /// The ledger goes first: entries that are newer than their revision only cost a lost race.
-    fn select(&self, query: &Query, start: usize) -> Script {
-        fn page<T>(all: &[T], start: usize) -> impl Iterator<Item = &T> {
-            all.iter().skip(start).take(LIST)
-        }
+    fn select(&self, page: &Page) -> Script {
         let (scope, mut sql) = (self.scope, Sql::queries(self.dialect()));
-        let entities = page(&query.entities, start).filter(|key| !key.is_event());
+        let entities = page.entities.iter().filter(|key| !key.is_event());
         sql.push("SELECT 0, entity, record FROM kinrelay_ledger WHERE entity");
         sql.is_each(entities.map(|key| scope.entity(key)));
         sql.push("SELECT 1, place, entry")
             .messages_by("place")
             .push("place");
-        sql.is_each(page(&query.entities, start).map(|key| scope.place(key, true)));
+        sql.is_each(page.entities.iter().map(|key| scope.place(key, true)));
         sql.push("SELECT 2, entity, standing FROM kinrelay_ledger WHERE entity");
-        sql.is_each(page(&query.parents, start).map(|key| scope.entity(key)));
+        sql.is_each(page.parents.iter().map(|key| scope.entity(key)));
         sql.push("SELECT 3, receipt FROM kinrelay_receipts WHERE receipt");
         sql.is_each(
-            page(&query.receipts, start).map(|(key, identity)| scope.receipt(key, identity)),
+            page.receipts
+                .iter()
+                .map(|(key, identity)| scope.receipt(key, identity)),
         );
         sql.push("SELECT 4, id, message FROM kinrelay_messages WHERE id");
-        sql.is_each(page(&query.messages, start).map(|&id| layout::id(id)));
-        for &(first, last) in page(&query.spans, start) {
+        sql.is_each(page.messages.iter().map(|&id| layout::id(id)));
+        for &(first, last) in page.spans {
             sql.push("SELECT 5, ")
                 .bytes(&layout::id(first))
                 .push(" FROM (SELECT place FROM kinrelay_messages");

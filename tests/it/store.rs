@@ -467,3 +467,53 @@ async fn dropping_a_skipped_entry_spares_it_if_it_was_replayed_meanwhile() {
     })
     .await;
 }
+
+/// A handle's first large read guesses that all entities are new and all parents live.
+#[tokio::test]
+async fn a_large_read_finds_the_one_key_that_is_unlike_the_rest() {
+    on_each_engine(async |_, store| {
+        let hundred = |first: i64| Vec::from_iter((first..first + 100).map(|id| sku(id * 2)));
+        let live = |key: &Key| revising(key, 1, Standing::Live);
+        let deferred = Hold::new(State::Retry, Reason::Deferred, 1);
+        let mut writes = vec![
+            live(&sku(2000)),
+            live(&sku(2398)),
+            holding(&sku(2500), 1, deferred, vec![]),
+            live(&sku(2790)),
+            live(&sku(2801)),
+        ];
+        // So many lie among the wanted that the one that is wanted is not among the first.
+        writes.extend((2601..2790).step_by(2).map(|id| live(&sku(id))));
+        store.commit(&writes, LATER).await.unwrap();
+        for (first, known) in [
+            (1000, 2000),
+            (1100, 2398),
+            (1200, 2500),
+            (1300, 2790),
+            (1400, 0),
+        ] {
+            let entities = store.another().entities(hundred(first)).await.unwrap();
+            let found = entities
+                .iter()
+                .filter(|it| it.ledger().revision > 0 || it.has_backlog());
+            let expected = Vec::from_iter((known > 0).then(|| sku(known)));
+            assert_eq!(Vec::from_iter(found.map(|it| it.key().clone())), expected);
+        }
+
+        use Standing::{Assumed, Deleted, Live, Unknown};
+        for (first, odd) in [
+            (2000, Live),
+            (2100, Deleted),
+            (2200, Assumed),
+            (2300, Unknown),
+        ] {
+            let (keys, mut expected) = (hundred(first), vec![Live; 100]);
+            expected[57] = odd;
+            let known = keys.iter().zip(&expected).filter(|(_, it)| **it != Unknown);
+            let writes = Vec::from_iter(known.map(|(key, &it)| revising(key, 1, it)));
+            store.commit(&writes, LATER).await.unwrap();
+            assert_eq!(standings(&mut store.another(), &keys).await, expected);
+        }
+    })
+    .await;
+}
