@@ -188,18 +188,20 @@ impl Sql {
         self.push("(").joined(values, Self::value).push(")")
     }
 
-    /// Between dollars, a backslash means the same whatever the server's settings.
+    /// Between dollars, a backslash means the same whatever the server's settings. The server
+    /// splits a string several times faster than it parses an array.
     fn array<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> &mut Self {
-        let mut end = "}$$::bytea[]";
-        self.push("$${").joined(values, |sql, value| match value {
-            Value::Bytes(bytes) => sql.push(r"\\x").hex(bytes),
+        let mut sort = "bytea[]";
+        self.push("string_to_array($$");
+        self.joined(values, |sql, value| match value {
+            Value::Bytes(bytes) => sql.push(r"\x").hex(bytes),
             Value::Null => sql.value(value),
             Value::Int(_) => {
-                end = "}$$::bigint[]";
+                sort = "bigint[]";
                 sql.value(value)
             }
         });
-        self.push(end)
+        self.push("$$, ',', 'NULL')::").push(sort)
     }
 
     fn joined<T>(
