@@ -93,19 +93,18 @@ impl Entity {
         let state = self.line.front().map(|front| front.hold.state);
         let index = self.line.insert(entry);
         // An entry that is alone can be sent as it is. With others, all their places are stored.
-        if let Some(state) = state {
-            self.shuffled = true;
-            if let Some(behind) = self.line.get_mut(index.max(1)) {
-                behind.hold = behind.behind(state);
-                behind.touch();
-            }
-            if let Some(front) = self
-                .line
-                .get_mut(0)
-                .filter(|front| front.hold.reason == Reason::Deferred)
-            {
-                front.touch();
-            }
+        let Some(state) = state else { return };
+        self.shuffled = true;
+        if let Some(behind) = self.line.get_mut(index.max(1)) {
+            behind.hold = behind.behind(state);
+            behind.touch();
+        }
+        if let Some(front) = self
+            .line
+            .get_mut(0)
+            .filter(|front| front.hold.reason == Reason::Deferred)
+        {
+            front.touch();
         }
         if !supersedes {
             return;
@@ -127,7 +126,7 @@ impl Entity {
         self.hurry_front(index, now);
         // Until its own parents are known, nothing in the store would call for an update that moves
         // an orphan.
-        if state == Some(State::Orphan)
+        if state == State::Orphan
             && self
                 .line
                 .get(index)

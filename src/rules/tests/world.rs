@@ -34,6 +34,7 @@ pub struct World {
     pub service: Service,
     pub sent: Vec<Sent>,
     pub outcomes: Vec<(Outcome, Reason)>,
+    pub commits: usize,
 }
 
 impl World {
@@ -62,6 +63,7 @@ impl World {
             service: Box::new(|_, _| Answer::Accepted),
             sent: Vec::new(),
             outcomes: Vec::new(),
+            commits: 0,
         }
     }
 
@@ -321,6 +323,7 @@ impl World {
     fn commit(&mut self, entity: &mut Entity) {
         let mut write = entity.save();
         self.outcomes.extend(write.outcomes.drain(..));
+        self.commits += usize::from(!write.is_empty());
         self.tables.commit(write);
     }
 
