@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Range;
 
-use serde::de::{self, Deserializer as _, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserializer as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 const MAX_DEPTH: usize = 128;
@@ -303,6 +303,7 @@ fn index(value: &str, document: &str) -> Result<Inside, serde_json::Error> {
     let mut parser = serde_json::Deserializer::from_str(value);
     let members = parser.deserialize_any(Indexer {
         document,
+        end: Span::of(value, document).1,
         members: Vec::with_capacity(16),
     })?;
     parser.end().map(|()| Inside::Members(members))
@@ -310,15 +311,17 @@ fn index(value: &str, document: &str) -> Result<Inside, serde_json::Error> {
 
 struct Indexer<'a> {
     document: &'a str,
+    /// Of the object or array.
+    end: u32,
     members: Vec<(Span, Node)>,
 }
 
 impl Indexer<'_> {
-    fn add<E: de::Error>(&mut self, name: Span, value: &RawValue) -> Result<(), E> {
+    fn add<E: de::Error>(&mut self, name: Span, value: &str) -> Result<(), E> {
         if self.members.len() == MAX_MEMBERS {
             return Err(E::custom(TOO_MANY));
         }
-        let node = Node::new(value.get(), self.document);
+        let node = Node::new(value, self.document);
         self.members.push((name, node));
         Ok(())
     }
@@ -331,16 +334,28 @@ impl<'de> Visitor<'de> for Indexer<'_> {
         f.write_str("an object or an array")
     }
 
+    /// A value is what lies between two names, since serde_json would read a raw one twice.
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
-        while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            self.add(Span::of(name.get(), self.document), value)?;
+        let document = self.document;
+        let mut next_name = || {
+            let entry = map.next_entry::<&RawValue, IgnoredAny>()?;
+            Ok(entry.map(|(name, _)| Span::of(name.get(), document)))
+        };
+        let mut next = next_name()?;
+        while let Some(name) = next {
+            next = next_name()?;
+            let between = &document[Span(name.1, next.map_or(self.end, |it| it.0)).range()];
+            let value = between.trim_ascii().strip_prefix(':');
+            let value = value.and_then(|it| it.strip_suffix([',', '}']));
+            // There is none only if something follows the object, which is then refused.
+            self.add(name, value.unwrap_or(between).trim_ascii())?;
         }
         Ok(self.members)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut seq: A) -> Result<Self::Value, A::Error> {
         while let Some(value) = seq.next_element::<&RawValue>()? {
-            self.add(Span::default(), value)?;
+            self.add(Span::default(), value.get())?;
         }
         Ok(self.members)
     }
@@ -349,6 +364,30 @@ impl<'de> Visitor<'de> for Indexer<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_value_has_its_exact_text_however_the_object_is_spaced() {
+        let values = [r#""a,}""#, "{}", r#"{"b":[1,{}] }"#, "1.50", r#"":""#];
+        for space in ["", " ", "\r\n\t "] {
+            let members =
+                values.map(|it| [space, r#""\u0061\":""#, space, ":", space, it].concat());
+            let text = [
+                space,
+                "{",
+                &members.join(&[space, ","].concat()),
+                space,
+                "}",
+                space,
+            ]
+            .concat();
+            let document = Document::parse(text.as_str().into()).unwrap();
+            let found = document.root().members().unwrap().map(Json::raw);
+            assert_eq!(Vec::from_iter(found), values);
+        }
+        for text in [r#"{"a":1}é"#, r#"{"a":1},"#, r#"{"a":1,}"#, r#"{"a":1"#] {
+            assert!(Document::parse(text.into()).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn only_brackets_outside_strings_count_as_depth() {
