@@ -44,6 +44,7 @@ pub struct Run {
 impl Run {
     pub async fn execute(self) -> anyhow::Result<()> {
         let (parts, observing, logs) = self.check()?;
+        make_room_for_sockets();
         let kinds = parts.reader.kinds();
         let traces = observing.collector.map(Traces::start).transpose()?;
         let observer = Arc::new(Observer::new(&kinds, traces));
@@ -116,6 +117,12 @@ impl Run {
         };
         mistakes.or(checked())
     }
+}
+
+/// Once a process has threads, Linux stops it for some 15 ms each time its table of descriptors
+/// doubles. The table never shrinks, so one high descriptor beforehand spares the first requests.
+fn make_room_for_sockets() {
+    _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), 511);
 }
 
 fn bind(flag: &str, address: Option<Address>) -> anyhow::Result<Option<Listener>> {
