@@ -1,6 +1,7 @@
 //! Requests to one endpoint, over held connections. No redirects and no proxies.
 
 use std::error::Error;
+use std::pin::pin;
 use std::time::Duration;
 use std::{io, iter};
 
@@ -9,6 +10,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
+use hyper::client::conn::TrySendError;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use parking_lot::Mutex;
@@ -75,30 +77,54 @@ impl Client {
                 Some(connection) => connection,
                 None => self.connect(deadline).await.map_err(Silence::Unsent)?,
             };
-            let sending = connection.sender.try_send_request(request);
-            let mut failure = match timeout_at(deadline, connection.driver.during(sending)).await {
-                Ok(Ok(response)) => {
-                    let (head, body) = response.into_parts();
-                    let response = read(&head, body, &mut connection.driver, whole, deadline).await;
-                    self.spare(head.headers);
-                    if response.cut_short.is_none() && connection.driver.is_open() {
-                        self.idle.put(connection);
+            let (mut response, body) = {
+                let sending = pin!(connection.sender.try_send_request(request));
+                match timeout_at(deadline, connection.driver.during(sending)).await {
+                    Ok(Ok(response)) => self.split(response, whole),
+                    Ok(Err(failure)) => {
+                        request = self.take_back(failure, is_new)?;
+                        continue;
                     }
-                    return Ok(response);
+                    Err(_) => return Err(self.unanswered("--timeout has passed")),
                 }
-                Ok(Err(failure)) => failure,
-                Err(_) => return Err(self.unanswered("--timeout has passed")),
             };
-            let cause = causes(failure.error()).last().map(ToString::to_string);
-            let cause = cause.unwrap_or_default();
-            request = match failure.take_message() {
-                Some(unsent) if !is_new => unsent,
-                None if !refuses_certificate(failure.error()) => {
-                    return Err(self.unanswered(&cause));
-                }
-                _ => return Err(Silence::Unsent(self.unconnected(&cause))),
-            };
+            if !body.is_end_stream() {
+                (response.body, response.cut_short) =
+                    read(body, &mut connection.driver, whole, deadline).await;
+            }
+            if response.cut_short.is_none() && connection.driver.is_open() {
+                self.idle.put(connection);
+            }
+            return Ok(response);
         }
+    }
+
+    /// The request, if it may go over another connection.
+    fn take_back<T>(&self, mut failure: TrySendError<T>, was_new: bool) -> Result<T, Silence> {
+        let cause = causes(failure.error()).last().map(ToString::to_string);
+        let cause = cause.unwrap_or_default();
+        match failure.take_message() {
+            Some(unsent) if !was_new => Ok(unsent),
+            None if !refuses_certificate(failure.error()) => Err(self.unanswered(&cause)),
+            _ => Err(Silence::Unsent(self.unconnected(&cause))),
+        }
+    }
+
+    /// What the head says, and the body that has yet to be read.
+    fn split(&self, response: http::Response<Incoming>, whole: bool) -> (Response, Incoming) {
+        let (mut head, body) = response.into_parts();
+        let content_type = head.headers.get(CONTENT_TYPE).filter(|_| whole);
+        let retry_after = head.headers.get(RETRY_AFTER);
+        let response = Response {
+            status: head.status.as_u16(),
+            content_type: content_type.map(|it| Bytes::copy_from_slice(it.as_bytes())),
+            retry_after: retry_after.and_then(|it| wait(it, Timestamp::now())),
+            ..Response::default()
+        };
+        // No more are kept than were once in use together.
+        head.headers.clear();
+        self.spare_headers.lock().push(head.headers);
+        (response, body)
     }
 
     pub(super) async fn connect(&self, deadline: Instant) -> Result<Connection, String> {
@@ -112,18 +138,16 @@ impl Client {
     async fn held(&self, deadline: Instant) -> Option<Connection> {
         loop {
             let mut connection = self.idle.take()?;
+            // If it was closed during its rest, hyper gives the request back unsent.
+            if connection.sender.is_ready() {
+                return Some(connection);
+            }
             // One that was answered early may still be writing, to a service that does not read.
             let patience = deadline.min(Instant::now() + IDLE / 20);
             if timeout_at(patience, connection.is_usable()).await == Ok(true) {
                 return Some(connection);
             }
         }
-    }
-
-    /// No more are kept than were once in use together.
-    fn spare(&self, mut headers: HeaderMap) {
-        headers.clear();
-        self.spare_headers.lock().push(headers);
     }
 
     fn unconnected(&self, cause: &str) -> String {
@@ -144,13 +168,13 @@ impl From<Silence> for Answer {
     }
 }
 
+/// What is kept of the body, and why it was not read to its end.
 async fn read(
-    head: &http::response::Parts,
     mut body: Incoming,
     driver: &mut Driver,
     whole: bool,
     deadline: Instant,
-) -> Response {
+) -> (Bytes, Option<&'static str>) {
     let room = if whole { MAX_ANSWER } else { Reply::EXCERPT };
     let (mut kept, mut length) = (Vec::new(), 0);
     let reading = async {
@@ -169,14 +193,7 @@ async fn read(
     };
     let ended = timeout_at(deadline, reading).await;
     let ended = ended.unwrap_or(Err("the answer did not end within --timeout"));
-    let content_type = head.headers.get(CONTENT_TYPE).filter(|_| whole);
-    Response {
-        status: head.status.as_u16(),
-        content_type: content_type.map(|it| Bytes::copy_from_slice(it.as_bytes())),
-        retry_after: (head.headers.get(RETRY_AFTER)).and_then(|it| wait(it, Timestamp::now())),
-        body: kept.into(),
-        cut_short: ended.err(),
-    }
+    (kept.into(), ended.err())
 }
 
 /// `Retry-After` is in seconds, or a date.

@@ -46,20 +46,18 @@ impl Connection {
         Ok(Self { sender, driver })
     }
 
-    /// Whether it can take a request. This is where a close during its rest is noticed.
+    /// Waits until it can take a request, or never will.
     pub async fn is_usable(&mut self) -> bool {
-        self.driver.during(self.sender.ready()).await.is_ok()
+        self.driver.during(pin!(self.sender.ready())).await.is_ok()
     }
 }
 
 impl Driver {
-    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        poll_fn(|cx| {
+    pub fn during<F: Future + Unpin>(&mut self, mut work: F) -> impl Future<Output = F::Output> {
+        poll_fn(move |cx| {
             self.advance(cx);
-            work.as_mut().poll(cx)
+            Pin::new(&mut work).poll(cx)
         })
-        .await
     }
 
     /// hyper hands its errors to the request, and on being dropped gives back one that is unsent.
