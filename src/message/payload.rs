@@ -13,9 +13,9 @@ use super::{Change, Envelope, Key};
 
 pub(super) const JSON: &[u8] = b"application/json";
 
-/// Cheap to clone.
+/// Cheap to clone. The number is its [size](Message::size).
 #[derive(Debug, Clone)]
-pub struct Message(pub(super) Arc<Parts>);
+pub struct Message(pub(super) Arc<Parts>, usize);
 
 /// The rows that a master lists for one kind of child, each id once.
 #[derive(Debug, Clone)]
@@ -175,7 +175,9 @@ impl Parts {
 
 impl From<Parts> for Message {
     fn from(parts: Parts) -> Self {
-        Self(Arc::new(parts))
+        let rows_frame = parts.rows_frame.as_deref().map_or(0, Frame::size);
+        let size = parts.frame.size() + rows_frame + parts.size();
+        Self(Arc::new(parts), size)
     }
 }
 
@@ -276,9 +278,8 @@ impl Message {
         &self.0.lists
     }
 
-    /// About the length of [`Message::encode`], cheaply.
+    /// About the length of [`Message::encode`].
     pub fn size(&self) -> usize {
-        let rows_frame = self.0.rows_frame.as_deref().map_or(0, Frame::size);
-        self.0.frame.size() + rows_frame + self.0.size()
+        self.1
     }
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::Relay;
 use super::lane::{Arrival, Lane, Lease, Shed};
 use super::pace::Window;
-use super::reception::{News, Received};
+use super::reception::{Bulk, Freed, News, Received};
 use crate::broker::Tag;
 use crate::message::{Key, Origin};
 use crate::observe::Part;
@@ -31,15 +31,14 @@ pub(super) struct Share {
 /// An unsettled delivery.
 struct Open {
     shares: usize,
-    bulk: u64,
+    bulk: Bulk,
 }
 
 pub(super) struct Shares {
     pub window: Window,
-    news: Vec<News>,
     open: HashMap<Tag, Open>,
-    /// The weight of what has been closed in this turn.
-    freed: u64,
+    /// In this turn.
+    freed: Freed,
     acks: Vec<Tag>,
     nacks: Vec<Tag>,
     prefetch: u16,
@@ -50,8 +49,7 @@ impl Shares {
         Self {
             window,
             open: HashMap::default(),
-            news: Vec::new(),
-            freed: 0,
+            freed: Freed::default(),
             acks: Vec::new(),
             nacks: Vec::new(),
             prefetch: 0,
@@ -81,11 +79,11 @@ impl Shares {
         let hash_map::Entry::Occupied(mut open) = self.open.entry(share.tag) else {
             return false;
         };
-        self.freed += 1;
+        self.freed.changes += 1;
         open.get_mut().shares -= 1;
         let last = open.get().shares == 0;
         if last {
-            self.freed += open.remove().bulk;
+            self.freed.deliveries.push(open.remove().bulk);
         }
         last
     }
@@ -93,16 +91,14 @@ impl Shares {
 
 impl Relay {
     pub(super) fn poll_deliveries(&mut self, cx: &mut Context<'_>) {
-        let mut all = std::mem::take(&mut self.shares.news);
-        self.reception.poll(cx, &mut all);
-        for news in all.drain(..) {
+        // This ends, as the reception makes no more than there is room for.
+        while let Some(news) = self.reception.poll(cx) {
             match news {
                 News::Delivery(received) => self.receive(received),
                 News::Lost { epoch } => self.abandon(epoch),
                 News::Obstacle(obstacle) => self.observer.note(Part::Broker, obstacle),
             }
         }
-        self.shares.news = all;
     }
 
     fn receive(&mut self, received: Received) {
@@ -139,10 +135,7 @@ impl Relay {
                 // No copy of it can be known, so there is nothing to lock or to read.
                 (lane.lease, lane.blank) = (Lease::Unneeded, true);
             }
-            lane.push(Arrival {
-                entry,
-                share: Some(share),
-            });
+            lane.push(entry, Some(share));
             if stalled {
                 lane.shed = Some(Shed::Stalled);
             }

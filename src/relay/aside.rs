@@ -78,7 +78,7 @@ impl Relay {
                 } else {
                     0
                 };
-            let entries = arrivals.into_iter().map(|arrival| arrival.entry);
+            let entries = arrivals.into_iter().map(|arrival| *arrival.entry);
             self.commit(
                 lane,
                 Write::deferring(key, entries, due),

@@ -36,7 +36,7 @@ struct Ask {
 }
 
 pub(super) struct Asks {
-    pub lookups: Arc<Lookups>,
+    lookups: Arc<Lookups>,
     asks: HashMap<Key, Ask>,
     queued: VecDeque<Key>,
     running: FuturesUnordered<LocalBoxFuture<'static, (Key, Result<bool, String>)>>,

@@ -1,46 +1,29 @@
 //! Requests to the service, so many at once.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::Relay;
+use super::courier::{Courier, Ended, Few, Item, deliver, knock};
 use super::lane::{Lane, Lease, Phase, Shed};
 use super::leases::Leases;
 use super::pace::Rate;
-use super::stage::retry_wait;
-use crate::message::{Change, Digest, Key, Op, Origin};
-use crate::observe::{Observer, Part};
+use crate::message::{Change, Key, Op, Origin};
+use crate::observe::Part;
 use crate::rules::{Answer, Cost, EntryId, Gate, Reply, Settlement, idempotency_key};
-use crate::target::{Lookups, Request, Target};
 
 /// The fronts of the lanes that go in one request.
 type Job = Few<(Key, EntryId)>;
-/// Only a batch has more than one.
-type Few<T> = SmallVec<[T; 1]>;
-
-struct Item {
-    change: Change,
-    op: Op,
-    idempotency_key: Option<Digest>,
-    look_first: bool,
-}
-
-struct Ended {
-    /// Those that the service turned out to have.
-    existing: Vec<Key>,
-    sent: Few<Key>,
-    answer: Answer,
-}
 
 pub(super) struct Requests {
-    pub target: Arc<Target>,
+    pub courier: Rc<Courier>,
     queued: VecDeque<Job>,
     running: FuturesUnordered<LocalBoxFuture<'static, Ended>>,
     rate: Option<Rate>,
@@ -51,10 +34,10 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub fn new(target: Arc<Target>, rate: Option<f64>, now: Instant) -> Self {
+    pub fn new(courier: Courier, rate: Option<f64>, now: Instant) -> Self {
         let rate = rate.map(|per_second| Rate::new(per_second, now));
         Self {
-            target,
+            courier: Rc::new(courier),
             queued: VecDeque::new(),
             running: FuturesUnordered::new(),
             rate,
@@ -125,8 +108,8 @@ impl Relay {
             }
         }
         if self.breaker.is_unreachable() && self.requests.knocking.is_none() {
-            let (target, observer) = (self.requests.target.clone(), self.observer.clone());
-            self.requests.knocking = Some(Box::pin(knock(target, observer, self.requests.outages)));
+            let knocking = knock(self.requests.courier.clone(), self.requests.outages);
+            self.requests.knocking = Some(Box::pin(knocking));
             self.requests.outages += 1;
         }
     }
@@ -160,14 +143,8 @@ impl Relay {
         if let Some(rate) = &mut self.requests.rate {
             rate.spend(self.instant);
         }
-        let (target, lookups, observer) = (
-            self.requests.target.clone(),
-            self.asks.lookups.clone(),
-            self.observer.clone(),
-        );
-        self.requests
-            .running
-            .push(Box::pin(deliver(items, attempt, target, lookups, observer)));
+        let request = deliver(items, attempt, self.requests.courier.clone());
+        self.requests.running.push(Box::pin(request));
     }
 
     /// `None` if the lane has moved on since it was queued, or must take its lock anew.
@@ -221,18 +198,19 @@ impl Relay {
             }
             any = true;
         }
-        while let Poll::Ready(Some(Ended {
-            existing,
-            sent,
-            answer,
-        })) = self.requests.running.poll_next_unpin(cx)
-        {
+        // All the I/O first, as taking turns with it would push the rules out of the processor's cache.
+        let mut all = Vec::new();
+        while let Poll::Ready(Some(ended)) = self.requests.running.poll_next_unpin(cx) {
+            all.push(ended);
+        }
+        for ended in all {
             any = true;
-            let settlement = self.weigh(sent.first().or(existing.first()), answer);
-            for key in existing {
+            let first = ended.sent.first().or(ended.existing.first());
+            let settlement = self.weigh(first, ended.answer);
+            for key in ended.existing {
                 self.answered(key, &Settlement::Existing);
             }
-            for key in sent {
+            for key in ended.sent {
                 self.answered(key, &settlement);
             }
         }
@@ -281,75 +259,5 @@ impl Relay {
             }
         }
         self.lanes.insert(key, lane);
-    }
-}
-
-async fn deliver(
-    items: Vec<Item>,
-    attempt: u32,
-    target: Arc<Target>,
-    lookups: Arc<Lookups>,
-    observer: Arc<Observer>,
-) -> Ended {
-    let mut ended = Ended {
-        existing: Vec::new(),
-        sent: Few::new(),
-        answer: Answer::Accepted,
-    };
-    let (mut changes, mut keys, mut op) = (Vec::with_capacity(items.len()), Few::new(), None);
-    for item in items {
-        let key = item.change.key.clone();
-        if item.look_first && ended.answer == Answer::Accepted {
-            // Boxed, or every request's future would have room for a lookup too.
-            match Box::pin(lookups.exists(&key)).await {
-                Ok(true) => {
-                    ended.existing.push(key);
-                    continue;
-                }
-                Ok(false) => {}
-                Err(text) => {
-                    ended.answer = Answer::Unwell {
-                        reply: Reply::cause(text),
-                        retry_after: None,
-                    }
-                }
-            }
-        }
-        ended.sent.push(key);
-        op = op.or(Some(item.op));
-        keys.extend(item.idempotency_key);
-        changes.push(item.change);
-    }
-    if let Some(op) = op.filter(|_| ended.answer == Answer::Accepted) {
-        let idempotency_key = Request::joint_key(&keys);
-        let mut request = Request {
-            changes,
-            op,
-            attempt,
-            idempotency_key,
-            traceparent: None,
-        };
-        let spans = observer.traces.as_ref().map(|it| it.sending(&mut request));
-        let started = Instant::now();
-        ended.answer = target.send(request).await;
-        observer.request(started.elapsed());
-        if let Some(spans) = spans {
-            spans.end(&ended.answer);
-        }
-    }
-    ended
-}
-
-/// Returns once the service takes connections.
-async fn knock(target: Arc<Target>, observer: Arc<Observer>, mut failures: u32) {
-    loop {
-        if failures > 0 {
-            tokio::time::sleep(retry_wait(failures)).await;
-        }
-        let Err(cause) = target.reachable().await else {
-            return;
-        };
-        observer.obstacle(Part::Service, Some(format!("paused: {cause}")));
-        failures = failures.saturating_add(1);
     }
 }

@@ -91,8 +91,8 @@ impl Relay {
                 && let Some(front) = lane.front().filter(|_| of == batch)
             {
                 let tried = front.tries.attempts + front.tries.excused;
-                let request =
-                    requests.entry((self.requests.target.route_of(key.kind(), op), tried));
+                let route = self.requests.courier.target.route_of(key.kind(), op);
+                let request = requests.entry((route, tried));
                 request.or_default().insert(front.id, key);
                 lane.phase = Phase::Queued(op);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Relay;
-use super::lane::{Arrival, Lane, Lease, Phase};
+use super::lane::{Lane, Lease, Phase};
 use super::parents::Around;
 use crate::message::{Change, Key, Message, Reader};
 use crate::rules::{Author, Context, Entry, Ids, Next, Policy, Time};
@@ -45,14 +45,17 @@ enum Admission {
 
 impl Relay {
     pub(super) fn advance(&mut self, key: Key) {
-        // Taken out, so that it can be changed while its parents' lanes are looked at.
-        let Some(mut lane) = self.lanes.remove(&key) else {
-            return;
-        };
+        if let Some(lane) = self.lanes.remove(&key) {
+            self.carry_on(key, lane);
+        }
+    }
+
+    /// A lane is out of the map while it moves, so that its parents' lanes can be looked at.
+    pub(super) fn carry_on(&mut self, key: Key, mut lane: Box<Lane>) {
         if self.work(&key, &mut lane) {
             self.lanes.insert(key, lane);
         } else {
-            self.close(key, *lane);
+            self.close(key, &mut lane);
         }
     }
 
@@ -74,6 +77,9 @@ impl Relay {
         }
         if lane.stale {
             lane.start_over();
+        }
+        if lane.is_spent() {
+            return false;
         }
         // What the service has taken is recorded even if the lease is lost, as the revision guards it.
         if lane.taken.is_none() && !self.has_lease(key, lane) {
@@ -105,7 +111,7 @@ impl Relay {
             entity.assume(None, self.now);
         }
         if let (Some(entity), Some(taken)) = (&mut lane.entity, &lane.taken) {
-            let arrival = lane.arrivals.front_mut().map(|arrival| &mut arrival.entry);
+            let arrival = lane.arrivals.front_mut().map(|arrival| &mut *arrival.entry);
             let arrival = arrival.filter(|entry| entry.id == taken.id);
             let unstored = arrival.is_some();
             let recalled = entity.recall(taken, arrival, &mut self.rules.at(self.now));
@@ -160,7 +166,7 @@ impl Relay {
         let arrival = lane
             .arrivals
             .get(lane.admitted)
-            .map(|arrival| &arrival.entry);
+            .map(|arrival| &*arrival.entry);
         let Some(entry) = entity
             .deferred()
             .take(1)
@@ -230,14 +236,14 @@ impl Relay {
                 self.rules.reader.placeholder(&parent, &message),
                 self.rules.ids.next(self.now),
             );
-            self.lane(&parent).push(Arrival { entry, share: None });
+            self.lane(&parent).push(entry, None);
         }
         next
     }
 
-    fn close(&mut self, key: Key, lane: Lane) {
+    fn close(&mut self, key: Key, lane: &mut Lane) {
         self.stir_watchers(&key);
-        if let Some(call) = lane.call {
+        if let Some(call) = lane.call.take() {
             self.backlog.finished(call, lane.leaving);
         }
         if let Some(leases) = &mut self.leases

@@ -11,7 +11,7 @@ use crate::rules::{Entity, Entry, EntryId, Taken, Time};
 
 /// A change that is in memory only.
 pub(super) struct Arrival {
-    pub entry: Entry,
+    pub entry: Box<Entry>,
     /// A placeholder has none.
     pub share: Option<Share>,
 }
@@ -74,7 +74,7 @@ pub(super) struct Lane {
     pub last_delete: Option<EntryId>,
 
     /// Read under the lease, and ahead of the store by what is being committed.
-    pub entity: Option<Entity>,
+    pub entity: Option<Box<Entity>>,
     /// The store is known to have nothing of it.
     pub blank: bool,
     pub was_present: bool,
@@ -133,12 +133,13 @@ impl Lane {
         }
     }
 
-    pub fn push(&mut self, arrival: Arrival) {
-        self.touched = arrival.entry.id.arrived;
-        if arrival.entry.facts.op == Op::Delete {
-            self.last_delete = Some(arrival.entry.id);
+    pub fn push(&mut self, entry: Entry, share: Option<Share>) {
+        self.touched = entry.id.arrived;
+        if entry.facts.op == Op::Delete {
+            self.last_delete = Some(entry.id);
         }
-        self.arrivals.push_back(arrival);
+        let entry = Box::new(entry);
+        self.arrivals.push_back(Arrival { entry, share });
     }
 
     /// Has the entity read again before anything more is sent. A running request goes on.
@@ -162,6 +163,13 @@ impl Lane {
         self.stale = false;
     }
 
+    /// Whether it is known to have nothing left, in memory or in the store.
+    pub fn is_spent(&self) -> bool {
+        let empty = |entity: &Entity| entity.held().next().is_none();
+        let idle = self.arrivals.is_empty() && self.taken.is_none() && !self.found;
+        idle && self.entity.as_deref().is_some_and(empty)
+    }
+
     pub fn front(&self) -> Option<&Entry> {
         self.entity.as_ref()?.front()
     }
@@ -169,7 +177,7 @@ impl Lane {
     pub fn waiting(&self) -> impl Iterator<Item = &Entry> {
         self.arrivals
             .range(self.admitted..)
-            .map(|arrival| &arrival.entry)
+            .map(|arrival| &*arrival.entry)
     }
 
     /// Whether it has a delete in hand that arrived before `child`.

@@ -16,6 +16,7 @@ mod arrive;
 mod aside;
 mod asks;
 mod backlog;
+mod courier;
 mod deliver;
 mod gather;
 mod judge;
@@ -115,14 +116,15 @@ impl Relay {
     /// Returns once `drain` is cancelled and all that was started has been settled.
     async fn serve(&mut self, drain: &CancellationToken) {
         let mut drain = std::pin::pin!(drain.cancelled());
-        poll_fn(|cx| {
+        let turns = poll_fn(|cx| {
             if self.draining.is_none() && drain.as_mut().poll(cx).is_ready() {
                 self.draining = Some(Instant::now());
                 self.shed_all();
             }
             self.turn(cx)
-        })
-        .await;
+        });
+        // Each turn is bounded, and ends in the runtime. Its budget would only cut a round of requests short.
+        tokio::task::coop::unconstrained(turns).await;
     }
 
     /// Takes in all that has happened, moves the lanes, and starts the batches that they need.

@@ -214,7 +214,7 @@ impl Relay {
         }
         match wants {
             Wants::Entity(called) => {
-                let entity = found.take_entity(&key);
+                let entity = Box::new(found.take_entity(&key));
                 lane.was_present = entity.ledger().standing.is_present();
                 lane.message = called
                     .and_then(|id| found.messages.remove_entry(&id))

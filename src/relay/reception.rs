@@ -8,8 +8,9 @@ use std::thread;
 use std::time::Instant;
 
 use futures_util::{Stream, StreamExt};
+use smallvec::SmallVec;
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::broker::{self, Delivery, Event, Intake, Tag};
@@ -27,16 +28,32 @@ pub(super) struct Received {
     pub redelivered: bool,
     pub returns: u32,
     pub at: Instant,
-    pub changes: Vec<Change>,
-    /// Their weight beyond one each. It is [freed](Reception::free) with the last of them.
-    pub bulk: u64,
+    pub changes: SmallVec<[Change; 1]>,
+    pub bulk: Bulk,
+}
+
+/// What a delivery takes up until the last of its changes is settled.
+pub(super) struct Bulk {
+    /// Beyond one for each change.
+    weight: u64,
+    /// This copy outlives the pipeline's, so that the thread that allocated the message frees it.
+    /// Any other would contend with it for the allocator's lock.
+    _first: Option<Box<Change>>,
+}
+
+/// What has been settled, and makes room for more.
+#[derive(Default)]
+pub(super) struct Freed {
+    pub changes: u64,
+    pub deliveries: Vec<Bulk>,
 }
 
 pub(super) struct Reception {
     pub intake: Intake,
     /// Bounded by the weight, and by the prefetch.
     news: mpsc::UnboundedReceiver<News>,
-    freed: watch::Sender<u64>,
+    /// Bounded by what has come through `news`.
+    freed: mpsc::UnboundedSender<Freed>,
     _thread: DropGuard,
 }
 
@@ -54,7 +71,8 @@ impl Reception {
         _ = hand_over.send(runtime);
 
         let _entered = within.enter();
-        let ((sender, news), (freed, room)) = (mpsc::unbounded_channel(), watch::channel(0));
+        let (sender, news) = mpsc::unbounded_channel();
+        let (freed, room) = mpsc::unbounded_channel();
         let intake = Intake::start(broker);
         tokio::spawn(receive(intake.events(), reader, sender, room));
         Ok(Self {
@@ -65,17 +83,17 @@ impl Reception {
         })
     }
 
-    /// All the news that there is, which is taken at once.
-    pub fn poll(&mut self, cx: &mut Context<'_>, news: &mut Vec<News>) {
-        while let Poll::Ready(count) = self.news.poll_recv_many(cx, news, usize::MAX) {
-            assert!(count > 0, "the reception has panicked");
+    /// The next that has come, if any.
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Option<News> {
+        match self.news.poll_recv(cx) {
+            Poll::Ready(news) => Some(news.expect("the reception has panicked")),
+            Poll::Pending => None,
         }
     }
 
-    /// Makes room for as much as has been settled.
-    pub fn free(&self, weight: u64) {
-        if weight > 0 {
-            self.freed.send_modify(|freed| *freed += weight);
+    pub fn free(&self, freed: Freed) {
+        if freed.changes > 0 {
+            _ = self.freed.send(freed);
         }
     }
 }
@@ -85,20 +103,23 @@ async fn receive(
     mut events: impl Stream<Item = Event> + Unpin,
     reader: Arc<Reader>,
     pipeline: mpsc::UnboundedSender<News>,
-    mut room: watch::Receiver<u64>,
+    mut room: mpsc::UnboundedReceiver<Freed>,
 ) -> Option<()> {
-    let (mut made, mut freed) = (0, 0);
+    let mut weight = 0;
     loop {
-        if made - freed >= MAX_WEIGHT {
-            freed = *room
-                .wait_for(|freed| made - freed < MAX_WEIGHT)
-                .await
-                .ok()?;
-        }
-        let news = match events.next().await? {
+        let event = tokio::select! {
+            biased;
+            freed = room.recv() => {
+                let Freed { changes, deliveries } = freed?;
+                weight -= changes + deliveries.iter().map(|it| it.weight).sum::<u64>();
+                continue;
+            }
+            event = events.next(), if weight < MAX_WEIGHT => event?,
+        };
+        let news = match event {
             Event::Delivery(delivery) => {
                 let received = read(delivery, &reader);
-                made += received.changes.len() as u64 + received.bulk;
+                weight += received.changes.len() as u64 + received.bulk.weight;
                 News::Delivery(received)
             }
             Event::Lost { epoch } => News::Lost { epoch },
@@ -118,7 +139,10 @@ fn read(delivery: Delivery, reader: &Reader) -> Received {
         redelivered: delivery.redelivered,
         returns: delivery.returns,
         at: delivery.received,
-        bulk: (bytes / BYTES_IN_WEIGHT) as u64,
-        changes,
+        bulk: Bulk {
+            weight: (bytes / BYTES_IN_WEIGHT) as u64,
+            _first: changes.first().cloned().map(Box::new),
+        },
+        changes: changes.into(),
     }
 }

@@ -29,7 +29,6 @@ pub(super) enum Settles {
     Deferred(Vec<Share>),
 }
 
-#[derive(Default)]
 pub(super) struct Batch {
     writes: Vec<Write>,
     settles: Vec<Settles>,
@@ -96,7 +95,11 @@ impl Relay {
         if !self.commits.stage.is_due(hurried, self.instant) || self.commits.queued.is_empty() {
             return;
         }
-        let (mut batch, mut bytes) = (Batch::default(), 0);
+        let (count, mut bytes) = (self.commits.queued.len(), 0);
+        let mut batch = Batch {
+            writes: Vec::with_capacity(count),
+            settles: Vec::with_capacity(count),
+        };
         while let Some((write, settles)) = self.commits.queued.pop_front_if(|_| bytes < MAX_BYTES) {
             let size = |row: &Row| {
                 if let Row::Insert(_, entry) = row {
@@ -164,9 +167,8 @@ impl Relay {
                 lane.doubt();
             }
         }
-        self.stirred.push_back(key.clone());
-        self.lanes.insert(key.clone(), lane);
         self.stir_watchers(&key);
+        self.carry_on(key, lane);
     }
 
     /// The store now agrees with the lane's entity.
@@ -181,7 +183,7 @@ impl Relay {
             .map(|front| front.id);
         if let Some(traces) = &self.observer.traces {
             let not_unsent = [unstored, lane.taken.as_ref().map(|taken| taken.id)];
-            let admitted = lane.arrivals.range(..lane.admitted).map(|it| &it.entry);
+            let admitted = lane.arrivals.range(..lane.admitted).map(|it| &*it.entry);
             traces.committed(
                 write,
                 admitted.filter(|it| !not_unsent.contains(&Some(it.id))),

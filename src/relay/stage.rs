@@ -10,7 +10,7 @@ use crate::rules::backoff::doubling;
 
 /// While the service has a queue of work, nothing is gained by starting batches more often than
 /// this, and each costs a round trip or a sync.
-pub(super) const CADENCE: Duration = Duration::from_millis(5);
+pub(super) const CADENCE: Duration = Duration::from_millis(20);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const SLOWEST_RETRY: Duration = Duration::from_secs(1);
 

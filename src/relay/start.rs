@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::arrive::Shares;
 use super::asks::Asks;
 use super::backlog::Backlog;
+use super::courier::Courier;
 use super::deliver::Requests;
 use super::judge::Rules;
 use super::leases::Leases;
@@ -107,6 +108,11 @@ pub async fn run(
         }
         let (reader, instant) = (Arc::new(reader), Instant::now());
         let window = || Window::new(settings.concurrency, settings.prefetch, instant);
+        let courier = Courier {
+            target,
+            lookups: lookups.clone(),
+            observer: observer.clone(),
+        };
         let mut relay = Relay {
             name: store.settings().name.clone(),
             now: now(),
@@ -122,9 +128,9 @@ pub async fn run(
             parents: Default::default(),
             asks: Asks::new(lookups),
             gatherings: Default::default(),
-            requests: Requests::new(Arc::new(target), settings.rate, instant),
+            requests: Requests::new(courier, settings.rate, instant),
             breaker: Default::default(),
-            commits: Commits::new(store.another()),
+            commits: Commits::new(store),
             backlog: Backlog::new(window(), settings.policy.orphan_timeout, hurry),
             tenure: term,
             term: None,
@@ -138,7 +144,6 @@ pub async fn run(
             settings,
             observer,
         };
-        store.close().await;
         tokio::select! {
             biased;
             () = relay.serve(&drain) => {}
@@ -179,7 +184,10 @@ async fn open(settings: store::Settings, observer: &Observer) -> Result<Store, S
 impl Relay {
     async fn leave(self) -> Result<(), RelayError> {
         let uncommitted = self.commits.uncommitted();
-        tokio::join!(self.reception.intake.close(), self.requests.target.close());
+        tokio::join!(
+            self.reception.intake.close(),
+            self.requests.courier.target.close()
+        );
         for store in [self.reads.stage.into_idle(), self.commits.stage.into_idle()]
             .into_iter()
             .flatten()
