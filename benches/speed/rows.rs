@@ -124,6 +124,8 @@ impl Rows {
         for (name, work, size) in [
             ("ordered", Work::Ordered, 20_000),
             ("nested", Work::Nested, 20_000),
+            ("uuids", Work::Uuids, 20_000),
+            ("lifetimes", Work::Lifetimes, 60_000),
             ("hot-entity", Work::Hot, 2_000),
             ("deep-chain", Work::Chain, 1_000),
             ("fan-out", Work::FanOut, 100_000),

@@ -31,6 +31,10 @@ impl Stream {
         let ends = [0, size.div_ceil(100), (size / 5).max(2), size];
         let mut random = fastrand::Rng::with_seed(1);
         let mut paths: Vec<[Option<Mark>; 3]> = Vec::new();
+        let written = |id: u64| match work {
+            Work::Uuids => format!(r#""{:032x}""#, fastrand::Rng::with_seed(id).u128(..)),
+            _ => id.to_string(),
+        };
         for (level, kind) in KINDS.into_iter().enumerate() {
             for _ in ends[level]..ends[level + 1] {
                 let parent = (level > 0).then(|| random.usize(ends[level - 1]..ends[level]));
@@ -40,11 +44,12 @@ impl Stream {
                     _ => r#""version":1,"#.to_owned(),
                 };
                 if let Some(parent) = parent {
-                    let (kind, id) = (KINDS[level - 1], ids.start + parent as u64);
+                    let (kind, id) = (KINDS[level - 1], written(ids.start + parent as u64));
                     fields += &format!(r#""{kind}_id":{id},"#);
                 }
                 let id = ids.start + mark as u64;
-                let message = dress(work, kind, id, row(mark, id, &fields), &mut random);
+                let row = row(mark, written(id), &fields);
+                let message = dress(work, kind, id, row, &mut random);
                 self.messages.push(message);
                 paths.push(parent.map_or([None; 3], |parent| paths[parent]));
                 paths[mark][level] = Some(mark);

@@ -3,6 +3,7 @@
 mod catalogue;
 mod shapes;
 
+use std::fmt::Display;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
@@ -25,6 +26,10 @@ pub enum Work {
     Shuffled,
     /// A catalogue that the store has seen, between two new messages.
     Duplicates,
+    /// The catalogue with UUIDs for ids.
+    Uuids,
+    /// Categories that are created, then updated in any order, and then deleted in any order.
+    Lifetimes,
     /// The catalogue with message ids, and no kinds declared.
     Events,
     /// The catalogue with message ids, and times for versions.
@@ -96,6 +101,7 @@ impl Stream {
         let ids = first_id(serial)..first_id(serial) + size;
         match work {
             Work::Duplicates => stream.duplicates(ids),
+            Work::Lifetimes => stream.lifetimes(ids),
             Work::Hot => stream.hot(ids),
             Work::Chain => stream.chain(ids),
             Work::FanOut => stream.fan_out(ids),
@@ -158,8 +164,8 @@ impl Stream {
 }
 
 /// A record of about 300 bytes. `fields` has a comma after each.
-fn row(mark: Mark, id: u64, fields: &str) -> String {
+fn row(mark: Mark, id: impl Display, fields: &str) -> String {
     format!(
-        r#"{{{MARK}{mark},"id":{id},{fields}"name":"Enamelled stock pot {id}","price":"49.90","currency":"EUR","active":true,"tags":["kitchen","cookware","induction"],"size":{{"width":240,"height":180,"unit":"mm"}},"description":"Heavy base, two handles, glass lid."}}"#
+        r#"{{{MARK}{mark},"id":{id},{fields}"name":"Enamelled stock pot {mark:08}","price":"49.90","currency":"EUR","active":true,"tags":["kitchen","cookware","induction"],"size":{{"width":240,"height":180,"unit":"mm"}},"description":"Heavy base, two handles, glass lid."}}"#
     )
 }

@@ -12,6 +12,19 @@ impl Stream {
         self.versions(ids.start, ids.count());
     }
 
+    pub(super) fn lifetimes(&mut self, ids: Range<u64>) {
+        let mut entities = Vec::from_iter(ids.step_by(3).map(|id| (id, None)));
+        let mut random = fastrand::Rng::with_seed(1);
+        for (version, op) in (1..).zip(["created", "updated", "deleted"]) {
+            for (id, last) in &mut entities {
+                let mark = *last.insert(self.mark(*last));
+                let body = row(mark, id, &format!(r#""version":{version},"#));
+                self.push(&format!("category.{op}"), body);
+            }
+            random.shuffle(&mut entities);
+        }
+    }
+
     pub(super) fn strict(&mut self, ids: Range<u64>) {
         self.add_flags("--order category=strict");
         for id in ids.step_by(STRICT_VERSIONS) {
