@@ -45,13 +45,10 @@ enum Admission {
 
 impl Relay {
     pub(super) fn advance(&mut self, key: Key) {
-        if let Some(lane) = self.lanes.remove(&key) {
-            self.carry_on(key, lane);
-        }
-    }
-
-    /// A lane is out of the map while it moves, so that its parents' lanes can be looked at.
-    pub(super) fn carry_on(&mut self, key: Key, mut lane: Box<Lane>) {
+        // Taken out, so that it can be changed while its parents' lanes are looked at.
+        let Some(mut lane) = self.lanes.remove(&key) else {
+            return;
+        };
         if self.work(&key, &mut lane) {
             self.lanes.insert(key, lane);
         } else {

@@ -167,8 +167,10 @@ impl Relay {
                 lane.doubt();
             }
         }
+        self.stirred.push_back(key.clone());
+        self.lanes.insert(key.clone(), lane);
+        // Only now, as the lane may be among its own watchers.
         self.stir_watchers(&key);
-        self.carry_on(key, lane);
     }
 
     /// The store now agrees with the lane's entity.

@@ -130,7 +130,7 @@ pub async fn run(
             gatherings: Default::default(),
             requests: Requests::new(courier, settings.rate, instant),
             breaker: Default::default(),
-            commits: Commits::new(store),
+            commits: Commits::new(store.another()),
             backlog: Backlog::new(window(), settings.policy.orphan_timeout, hurry),
             tenure: term,
             term: None,
@@ -144,6 +144,7 @@ pub async fn run(
             settings,
             observer,
         };
+        store.close().await;
         tokio::select! {
             biased;
             () = relay.serve(&drain) => {}

@@ -113,3 +113,28 @@ async fn an_entity_that_was_looked_up_starts_anywhere(engine: Engine) {
     scene.service.wait_for("account 1 v43").await;
     assert_eq!(versions(&scene.service.requests()[2..], 1), [41, 42, 43]);
 }
+
+#[tokio::test]
+async fn a_version_that_is_stored_during_a_lookup_leaves_no_child_waiting_in_memory() {
+    let scene = Scene::new().await;
+    scene.queue.publish(delta(1, 2)).await;
+    let mut relay = scene.relay(FLAGS);
+    scene.wait_for_list("orphans", 1).await;
+    relay.stop().await;
+
+    let gate = Gate::default();
+    scene.service.answer_all(Reply::status(404).behind(&gate));
+    let flags = "--kind card --parent card=account:/account --exists account=/accounts/{id}";
+    scene.queue.publish(delta(1, 3)).await;
+    let _relay = scene.relay(&format!("{FLAGS} {flags}"));
+    scene.service.wait_for_requests(1).await;
+    scene.queue.publish(delta(1, 4)).await;
+    scene.wait_for_list("orphans", 3).await;
+
+    gate.open();
+    let card = json!({ "id": 9, "version": 1, "account": 1 });
+    let card = Message::json("card.created", card);
+    scene.queue.publish(card).await;
+    let orphans = summary(&scene.wait_for_list("orphans", 4).await);
+    assert_eq!(orphans[3], "card 9 missing-parent");
+}
