@@ -68,6 +68,10 @@ impl Leases {
         self.is_away() || self.stage.is_idle() && self.next.release.is_empty()
     }
 
+    pub fn next_due(&self, now: Instant) -> Option<Instant> {
+        self.stage.next_due(now)
+    }
+
     pub fn next_retry(&self) -> Option<Instant> {
         self.contended.peek().map(|Reverse((at, _))| *at)
     }

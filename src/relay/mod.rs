@@ -206,7 +206,12 @@ impl Relay {
             .map(|wait| self.instant + wait)
             .chain(self.requests.next_start(self.instant))
             .chain(self.leases.as_ref().and_then(leases::Leases::next_retry));
-        let held_back = (!self.is_hurried()).then(|| self.instant + stage::CADENCE);
+        let stages = [
+            self.reads.stage.next_due(self.instant),
+            self.commits.stage.next_due(self.instant),
+            (self.leases.as_ref()).and_then(|leases| leases.next_due(self.instant)),
+        ];
+        let held_back = stages.into_iter().flatten().filter(|_| !self.is_hurried());
         let deadline = instants
             .chain(held_back)
             .fold(self.next_tick, Instant::min)

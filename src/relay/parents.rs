@@ -9,12 +9,14 @@ use super::Relay;
 use super::asks::{Asked, Asks};
 use super::lane::Lane;
 use super::reads::Reads;
+use super::stage::CADENCE;
 use crate::message::{Key, Message};
 use crate::rules::{Entry, EntryId, Next, Standing, Surroundings, Time};
 
 /// A sighting serves the changes that had arrived when it was made, if they are judged about this
-/// soon. Under load, longer would only make the map too large for the processor's cache.
-const SIGHTING_LIFE: Duration = Duration::from_millis(30);
+/// soon. It outlasts the wait for the next read, which may be for a child's other parent. Under
+/// load, longer would only make the map too large for the processor's cache.
+const SIGHTING_LIFE: Duration = CADENCE.saturating_add(Duration::from_millis(10));
 
 struct Sighting {
     standing: Standing,

@@ -49,6 +49,11 @@ impl<C: 'static, B: 'static, R: 'static, E: 'static> Stage<C, B, R, E> {
         self.is_idle() && (hurried || now >= self.started + CADENCE)
     }
 
+    /// When it will be due though nobody hurries it, unless it is busy or due already.
+    pub fn next_due(&self, now: Instant) -> Option<Instant> {
+        Some(self.started + CADENCE).filter(|&at| self.is_idle() && at > now)
+    }
+
     /// One failure may be a connection that had gone stale, which the next try replaces.
     pub fn is_failing(&self) -> bool {
         self.failures > 1
