@@ -13,9 +13,12 @@ use super::{Change, Envelope, Key};
 
 pub(super) const JSON: &[u8] = b"application/json";
 
-/// Cheap to clone. The number is its [size](Message::size).
+/// Cheap to clone.
 #[derive(Debug, Clone)]
-pub struct Message(pub(super) Arc<Parts>, usize);
+pub struct Message {
+    pub(super) parts: Arc<Parts>,
+    size: usize,
+}
 
 /// The rows that a master lists for one kind of child, each id once.
 #[derive(Debug, Clone)]
@@ -169,7 +172,7 @@ impl Parts {
             Payload::Json(part) | Payload::Text(part) => part.len(),
         };
         let rows = self.lists.iter().flat_map(|list| &list.rows);
-        focus + payload + rows.map(|row| row.message.0.size() + 64).sum::<usize>()
+        focus + payload + rows.map(|row| row.message.parts.size() + 64).sum::<usize>()
     }
 }
 
@@ -177,7 +180,8 @@ impl From<Parts> for Message {
     fn from(parts: Parts) -> Self {
         let rows_frame = parts.rows_frame.as_deref().map_or(0, Frame::size);
         let size = parts.frame.size() + rows_frame + parts.size();
-        Self(Arc::new(parts), size)
+        let parts = Arc::new(parts);
+        Self { parts, size }
     }
 }
 
@@ -191,29 +195,29 @@ impl Message {
     /// The route, properties and headers. Its body need not be this change's, so what describes
     /// the payload is [`Message::content_type`] and [`Message::content_encoding`].
     pub fn envelope(&self) -> &Envelope {
-        &self.0.frame.envelope
+        &self.parts.frame.envelope
     }
 
     /// Whether it is one of several that came in one delivery.
     pub fn is_part(&self) -> bool {
-        self.0.frame.position.is_some() || !matches!(self.0.focus, Focus::Whole { .. })
+        self.parts.frame.position.is_some() || !matches!(self.parts.focus, Focus::Whole { .. })
     }
 
     /// The request's body.
     pub fn payload(&self) -> Bytes {
-        self.0.payload().clone()
+        self.parts.payload().clone()
     }
 
     /// Of the payload, and of [`Message::together`]. It names any charset but UTF-8.
     pub fn content_type(&self) -> Option<Cow<'_, [u8]>> {
-        match self.0.payload {
+        match self.parts.payload {
             Payload::Text(_) => return Some(b"text/plain; charset=utf-8".into()),
-            _ if !self.0.is_whole_body() => return Some(JSON.into()),
+            _ if !self.parts.is_whole_body() => return Some(JSON.into()),
             _ => {}
         }
         let properties = &self.envelope().properties;
         let declared = properties.content_type.as_deref();
-        let charset = declared_charset(properties).unwrap_or(self.0.frame.charset);
+        let charset = declared_charset(properties).unwrap_or(self.parts.frame.charset);
         let media = declared.unwrap_or(JSON);
         let textual =
             || media.starts_with(b"text/") || media.ends_with(b"json") || media.ends_with(b"xml");
@@ -230,7 +234,7 @@ impl Message {
     /// The AMQP property, as far as it is true of the payload. Producers put charsets in it.
     pub fn content_encoding(&self) -> Option<&[u8]> {
         let declared = self.envelope().properties.content_encoding.as_deref();
-        declared.filter(|_| self.0.is_whole_body())
+        declared.filter(|_| self.parts.is_whole_body())
     }
 
     /// The body of one request for items of one batch: their envelope with the array cut down.
@@ -238,13 +242,13 @@ impl Message {
         let Some(first) = items.first() else {
             return Bytes::new();
         };
-        let frame = &first.0.frame;
+        let frame = &first.parts.frame;
         if frame.arrays.is_empty() {
             return first.payload();
         }
         let mut body = String::from_utf8_lossy(&frame.envelope.body);
         for (n, pointer) in frame.arrays.iter().enumerate() {
-            let members = items.iter().filter_map(|item| match &item.0.focus {
+            let members = items.iter().filter_map(|item| match &item.parts.focus {
                 Focus::Item { json, beside, .. } => [json].into_iter().chain(beside).nth(n),
                 _ => None,
             });
@@ -262,7 +266,7 @@ impl Message {
     /// master, whose list would otherwise say that the other rows are gone.
     pub fn standalone(&self) -> Envelope {
         let mut envelope = self.envelope().clone();
-        match &self.0.focus {
+        match &self.parts.focus {
             Focus::Whole { .. } => {}
             Focus::Item { .. } => envelope.body = Self::together(&[self]),
             Focus::Row { json, .. } => {
@@ -275,11 +279,11 @@ impl Message {
 
     /// The lists that are present. An absent list is not among them.
     pub fn child_lists(&self) -> &[ChildList] {
-        &self.0.lists
+        &self.parts.lists
     }
 
     /// About the length of [`Message::encode`].
     pub fn size(&self) -> usize {
-        self.1
+        self.size
     }
 }

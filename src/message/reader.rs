@@ -53,11 +53,11 @@ impl Reader {
 
     /// Reads an unreadable or ignored change's message again, under today's flags.
     pub fn reread(&self, message: &Message) -> Vec<Change> {
-        let offset = match message.0.focus {
+        let offset = match message.parts.focus {
             Focus::Item { position, .. } => position,
             _ => 0,
         };
-        self.read_at(message.standalone(), message.0.frame.position, offset)
+        self.read_at(message.standalone(), message.parts.frame.position, offset)
     }
 
     fn read_at(&self, mut envelope: Envelope, position: Option<u32>, offset: u32) -> Vec<Change> {

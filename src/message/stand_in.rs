@@ -15,7 +15,7 @@ impl Reader {
     pub fn placeholder(&self, parent: &Key, child: &Message) -> Change {
         let kind = self.schema.kind(parent.kind());
         let sent = kind.and_then(|kind| kind.payload.as_ref());
-        let mut envelope = child.0.frame.bodiless().anonymous().envelope;
+        let mut envelope = child.parts.frame.bodiless().anonymous().envelope;
         envelope.body = id_only(parent.id(), kind.map(|kind| &kind.id_from), sent);
         envelope.properties.content_type = Some(JSON.into());
         envelope.properties.content_encoding = None;
@@ -26,10 +26,10 @@ impl Reader {
 
     /// The delete of `child`, which the `master` that came in `message` no longer lists.
     pub fn removal(&self, child: &Key, master: &Key, message: &Message) -> Change {
-        let frame = match (&message.0.rows_frame, &message.0.focus) {
+        let frame = match (&message.parts.rows_frame, &message.parts.focus) {
             (Some(frame), _) => frame.clone(),
-            (None, Focus::Row { .. }) => message.0.frame.clone(),
-            (None, _) => Arc::new(message.0.frame.bodiless().anonymous()),
+            (None, Focus::Row { .. }) => message.parts.frame.clone(),
+            (None, _) => Arc::new(message.parts.frame.bodiless().anonymous()),
         };
         let kind = self.schema.kind(child.kind());
         let sent = kind.and_then(|kind| kind.row_payload.as_ref());

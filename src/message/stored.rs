@@ -35,8 +35,8 @@ struct Row {
 impl Message {
     pub fn encode(&self) -> Vec<u8> {
         let stored = Stored::First {
-            frame: self.0.frame.clone(),
-            rows_frame: self.0.rows_frame.clone(),
+            frame: self.parts.frame.clone(),
+            rows_frame: self.parts.rows_frame.clone(),
             part: Part::of(self),
         };
         postcard::to_extend(&stored, Vec::with_capacity(self.size()))
@@ -62,9 +62,9 @@ impl Part {
         };
         let list = |list: &ChildList| (list.kind.clone(), list.rows.iter().map(row).collect());
         Self {
-            focus: message.0.focus.clone(),
-            payload: message.0.payload.clone(),
-            lists: message.0.lists.iter().map(list).collect(),
+            focus: message.parts.focus.clone(),
+            payload: message.parts.payload.clone(),
+            lists: message.parts.lists.iter().map(list).collect(),
         }
     }
 

@@ -21,14 +21,14 @@ pub struct View<'a> {
 
 impl Message {
     pub fn view(&self) -> View<'_> {
-        let (record, json, master) = match &self.0.focus {
+        let (record, json, master) = match &self.parts.focus {
             Focus::Whole { record } => (&record[..], None, None),
             Focus::Item { json, .. } => ("", Some(json), None),
             Focus::Row { json, master } => ("", Some(json), Some(master.id())),
         };
         let json = json.and_then(|json| str::from_utf8(json).ok());
         View {
-            body: self.0.frame.body(),
+            body: self.parts.frame.body(),
             record,
             item: json.map(Document::part),
             master,

@@ -84,10 +84,11 @@ async fn take_existing(items: &mut Vec<Item>, lookups: &Lookups) -> (Vec<Key>, O
             true => lookups.exists(&item.change.key).await,
             false => Ok(false),
         };
-        match found.map_err(|cause| failure = Some(cause)) {
+        match found {
             Ok(true) => existing.push(item.change.key),
             _ => items.push(item),
         }
+        failure = failure.or(found.err());
     }
     (existing, failure)
 }

@@ -36,8 +36,8 @@ pub(super) struct Received {
 pub(super) struct Bulk {
     /// Beyond one for each change.
     weight: u64,
-    /// This copy outlives the pipeline's, so that the thread that allocated the message frees it.
-    /// Any other would contend with it for the allocator's lock.
+    /// A copy of the first change, and for most the only one. It outlives the pipeline's, so that
+    /// the thread that allocated it frees it. Any other would contend for that thread's arena.
     _first: Option<Box<Change>>,
 }
 

@@ -5,7 +5,7 @@
 pub(super) enum Bulk {
     /// It is prepared once, and run for each row.
     Prepared,
-    /// An array for each column, which is one token to parse and one node to plan.
+    /// An array for each column, which is one string to parse and one constant to plan.
     Arrays,
     Lists,
 }

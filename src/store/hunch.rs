@@ -29,6 +29,7 @@ struct Hunch {
 }
 
 /// What has been found to be so.
+#[derive(Default)]
 pub(super) struct Confirmed {
     /// None of the entities has a ledger row or a held entry.
     pub new: bool,
@@ -61,33 +62,27 @@ impl Hunch {
 impl Store {
     /// Takes one round trip, or none.
     pub(super) async fn confirm(&mut self, entities: &[Key], parents: &[Key]) -> Result<Confirmed> {
-        // An event has no ledger row to show that few entries were ever held around it.
-        let new = self.hunches.new.is_due(entities.len()) && !entities.iter().any(Key::is_event);
-        let live = self.hunches.live.is_due(parents.len());
-        if !new && !live {
-            return Ok(Confirmed { new, live });
+        // Events leave no ledger rows, so nothing would put the guess off where the database has
+        // yet to clear away many of their held entries, and would walk through them each time.
+        let try_new =
+            self.hunches.new.is_due(entities.len()) && !entities.iter().any(Key::is_event);
+        let try_live = self.hunches.live.is_due(parents.len());
+        if !try_new && !try_live {
+            return Ok(Confirmed::default());
         }
         let (scope, mut sql) = (self.scope, Sql::queries(self.dialect()));
-        // As text, a ninth as many shorter numbers lie among rising ones.
-        let room = entities.len() / 4;
+        // Ids sort as text, so older ones lie among the new: 101 between 1009 and 1010.
+        let limit = entities.len() / 4;
         let ends = entities.iter().min().zip(entities.iter().max());
-        if let Some((least, most)) = ends.filter(|_| new) {
+        if let Some((least, most)) = ends.filter(|_| try_new) {
+            let span = [least, most].map(|key| scope.entity(key));
             sql.push("SELECT 0, entity FROM kinrelay_ledger WHERE ");
-            first_within(
-                &mut sql,
-                "entity",
-                [least, most].map(|it| scope.entity(it)),
-                room,
-            );
+            first_within(&mut sql, "entity", span, limit);
+            let span = [least, most].map(|key| scope.place(key, true));
             sql.push("SELECT 1, place").messages_by("place");
-            first_within(
-                &mut sql,
-                "place",
-                [least, most].map(|it| scope.place(it, true)),
-                room,
-            );
+            first_within(&mut sql, "place", span, limit);
         }
-        if live {
+        if try_live {
             sql.push("SELECT 2, count(*) FROM kinrelay_ledger WHERE standing = ");
             sql.int(Standing::Live as i64).push(" AND entity");
             sql.is_each(parents.iter().map(|key| scope.entity(key)));
@@ -104,11 +99,13 @@ impl Store {
         };
         self.connection.run(sql.take(), &mut note).await?;
         known.sort_unstable();
-        let unknown = |key| known.binary_search(key).is_err();
-        let hunches = &mut self.hunches;
+        // With fewer rows than the limit, neither list was cut.
+        let all_new =
+            known.len() < limit && entities.iter().all(|it| known.binary_search(it).is_err());
+        let all_live = living == parents.len() as i64;
         Ok(Confirmed {
-            new: new && (hunches.new).note(known.len() < room && entities.iter().all(unknown)),
-            live: live && hunches.live.note(living == parents.len() as i64),
+            new: try_new && self.hunches.new.note(all_new),
+            live: try_live && self.hunches.live.note(all_live),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! One round trip for all that a batch of changes needs to be judged.
+//! All that a batch of changes needs to be judged, in one round trip, or two after a hunch.
 
 use std::iter::repeat;
 use std::mem::take;
@@ -13,7 +13,7 @@ use super::{Result, Store, layout};
 use crate::message::{Digest, Key, Message};
 use crate::rules::{Entity, Entry, EntryId, Ledger, Standing};
 
-/// Values in one `IN`, and so in one round trip. At the longest key it stays within any packet limit.
+/// Values in one `IN`, and so in one [`Page`]. At the longest key it stays within any packet limit.
 pub(super) const LIST: usize = 512;
 
 #[derive(Debug, Default)]
@@ -91,7 +91,7 @@ impl Found {
     }
 }
 
-/// As much of a [`Query`] as goes in one round trip.
+/// As much of a [`Query`] as is asked at once.
 #[derive(Default, PartialEq)]
 struct Page<'a> {
     entities: &'a [Key],

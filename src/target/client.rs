@@ -138,7 +138,7 @@ impl Client {
     async fn held(&self, deadline: Instant) -> Option<Connection> {
         loop {
             let mut connection = self.idle.take()?;
-            // If it was closed during its rest, hyper gives the request back unsent.
+            // hyper reads before it writes, so a close during the rest leaves the request unsent.
             if connection.sender.is_ready() {
                 return Some(connection);
             }
