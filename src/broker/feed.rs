@@ -94,6 +94,10 @@ impl Feed {
         self.unsettled.is_decided()
     }
 
+    pub(super) fn withheld(&self) -> usize {
+        self.unsettled.withheld()
+    }
+
     pub(super) fn holds_back(&self) -> bool {
         let wrong = |consumer: &Consumer| consumer.prefetch != self.wanted;
         self.replacing || self.consumer.as_ref().is_some_and(wrong)

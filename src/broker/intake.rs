@@ -70,6 +70,12 @@ impl Intake {
         state.queues.iter().all(|queue| queue.feed.is_decided())
     }
 
+    /// How many acks and nacks have yet to be sent, and so still use up the prefetch.
+    pub fn withheld(&self) -> usize {
+        let state = self.inbox.lock();
+        state.queues.iter().map(|it| it.feed.withheld()).sum()
+    }
+
     /// Sends what was settled, returns the rest, and closes within a deadline.
     pub async fn close(self) {
         self.inbox.lock().close();

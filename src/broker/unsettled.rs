@@ -84,6 +84,11 @@ impl Unsettled {
         self.open.is_empty()
     }
 
+    /// How many are decided, and have yet to be sent.
+    pub(super) fn withheld(&self) -> usize {
+        self.decided.len()
+    }
+
     /// When the first settlement that waits will wait no longer.
     pub(super) fn next_due(&self) -> Option<Instant> {
         self.decided.iter().map(|it| it.due).min()

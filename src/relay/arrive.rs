@@ -187,9 +187,13 @@ impl Relay {
         let shares = &mut self.shares;
         let prefetch = match gate {
             Gate::Open => {
-                shares
-                    .window
-                    .pace(self.instant, shares.acks.len(), shares.open.len(), starved)
+                let withheld = if starved {
+                    self.reception.intake.withheld()
+                } else {
+                    0
+                };
+                let (finished, unacked) = (shares.acks.len(), shares.open.len() + withheld);
+                shares.window.pace(self.instant, finished, unacked, starved)
             }
             // What is in hand when the round ends is stored untried, so that is kept small.
             Gate::Probe {
