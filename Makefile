@@ -25,7 +25,7 @@ test-slow: compiler
 	$(WITH_SERVERS) -- cargo test --locked --test slow
 	$(CHAOS) -- --seed 1 --rounds 1 --faults 4 --messages 6000 --cluster --replicas 2 --kinds leader-lost,kill
 
-# For example: make bench ARGS='floor/ordered$$ --repeats 1'
+# For example: make bench ARGS='floor/ordered --repeats 1'
 bench: compiler
 	cargo bench --locked --bench speed --no-run
 	$(WITH_SERVERS) -- cargo bench --locked --quiet --bench speed -- $(ARGS)

@@ -16,10 +16,11 @@ mod stores;
 mod streams;
 mod trial;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use clap::Parser;
 
 use report::{Results, Table};
@@ -30,7 +31,7 @@ use trial::Bench;
 #[derive(Parser)]
 #[command(name = "speed", args_conflicts_with_subcommands = true)]
 struct Options {
-    /// Run the rows whose names contain one of these, or equal one that ends in `$`
+    /// Run the row that each of these names or, if it names none, the rows that contain it
     filters: Vec<String>,
 
     /// Print the names of the rows, and run nothing
@@ -74,15 +75,25 @@ struct Options {
 }
 
 impl Options {
-    fn selects(&self, row: &Row) -> bool {
-        let matches = |filter: &String| match filter.strip_suffix('$') {
-            Some(name) => row.name == name || row.name.ends_with(&format!("/{name}")),
-            None => row.name.contains(filter),
-        };
-        let named = self.filters.iter().any(|filter| {
-            matches(filter) && (!row.extra || self.all || filter.contains(['@', '$']))
-        });
-        named || self.filters.is_empty() && (self.all || !row.extra)
+    fn select(&self, mut rows: Vec<Row>) -> anyhow::Result<Vec<Row>> {
+        let mut wanted = HashSet::new();
+        let everything = self.filters.is_empty().then(String::new);
+        for filter in self.filters.iter().chain(&everything) {
+            let exact = rows.iter().any(|row| row.name == *filter);
+            let extras = self.all || filter.contains('@');
+            let matches = |row: &&Row| match exact {
+                true => row.name == *filter,
+                false => row.name.contains(filter) && (extras || !row.extra),
+            };
+            let names = Vec::from_iter(rows.iter().filter(matches).map(|row| row.name.clone()));
+            ensure!(
+                !names.is_empty(),
+                "no row matches {filter:?}; --list --all names them"
+            );
+            wanted.extend(names);
+        }
+        rows.retain(|row| wanted.contains(&row.name));
+        Ok(rows)
     }
 }
 
@@ -92,9 +103,7 @@ fn main() -> anyhow::Result<ExitCode> {
         peer.run()?;
         return Ok(ExitCode::SUCCESS);
     }
-    let mut rows = rows::all(options.messages);
-    rows.retain(|row| options.selects(row));
-    anyhow::ensure!(!rows.is_empty(), "no row matches; --list --all names them");
+    let rows = options.select(rows::all(options.messages))?;
     if options.list {
         rows.iter().for_each(|row| println!("{}", row.name));
         return Ok(ExitCode::SUCCESS);

@@ -127,6 +127,7 @@ impl Rows {
             ("uuids", Work::Uuids, 20_000),
             ("lifetimes", Work::Lifetimes, 60_000),
             ("hot-entity", Work::Hot, 2_000),
+            ("histories", Work::Histories, 20_000),
             ("deep-chain", Work::Chain, 1_000),
             ("fan-out", Work::FanOut, 100_000),
             ("batch-each", Work::Batches { together: false }, 20_000),

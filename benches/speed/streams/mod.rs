@@ -45,6 +45,8 @@ pub enum Work {
     Journal,
     /// Versions of one entity, in order.
     Hot,
+    /// A hundred versions of one entity, then of the next.
+    Histories,
     /// Categories, each the child of the next to arrive.
     Chain,
     /// SKUs, and then the product that they all wait for.
@@ -103,6 +105,7 @@ impl Stream {
             Work::Duplicates => stream.duplicates(ids),
             Work::Lifetimes => stream.lifetimes(ids),
             Work::Hot => stream.hot(ids),
+            Work::Histories => stream.histories(ids),
             Work::Chain => stream.chain(ids),
             Work::FanOut => stream.fan_out(ids),
             Work::Batches { together } => stream.batches(ids, 100, together),

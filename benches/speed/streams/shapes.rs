@@ -5,11 +5,18 @@ use std::ops::Range;
 use super::{MARK, Mark, Stream, Work, row, sku_row};
 
 const LINES: u64 = 10;
+const HISTORY: usize = 100;
 const STRICT_VERSIONS: usize = 10;
 
 impl Stream {
     pub(super) fn hot(&mut self, ids: Range<u64>) {
         self.versions(ids.start, ids.count());
+    }
+
+    pub(super) fn histories(&mut self, ids: Range<u64>) {
+        for id in ids.step_by(HISTORY) {
+            self.versions(id, HISTORY);
+        }
     }
 
     pub(super) fn lifetimes(&mut self, ids: Range<u64>) {

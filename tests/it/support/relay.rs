@@ -86,8 +86,9 @@ impl Relay {
             .stdin(Stdio::null())
             .stdout(sink())
             .stderr(sink())
-            .spawn()
-            .unwrap();
+            .spawn();
+        let program = command.as_std().get_program();
+        let child = child.unwrap_or_else(|error| panic!("cannot start {program:?}: {error}"));
         Self {
             child,
             log,
