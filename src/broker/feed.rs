@@ -94,8 +94,12 @@ impl Feed {
         self.unsettled.is_decided()
     }
 
-    pub(super) fn withheld(&self) -> usize {
-        self.unsettled.withheld()
+    /// Not those that are held back, which say nothing of the window that is wanted.
+    pub(super) fn stragglers(&self) -> usize {
+        match self.holds_back() {
+            true => 0,
+            false => self.unsettled.unsent(),
+        }
     }
 
     pub(super) fn holds_back(&self) -> bool {
@@ -246,6 +250,14 @@ mod tests {
             feed.deliver(3, b"kinrelay-1", 3, 0, now);
             assert_eq!(feed.step(now), Step::Replace);
         }
+    }
+
+    #[test]
+    fn what_is_held_back_is_no_straggler() {
+        let mut feed = feed_that_wants(1, Instant::now());
+        assert_eq!(feed.stragglers(), 0);
+        feed.want(3);
+        assert_eq!(feed.stragglers(), 1);
     }
 
     #[test]

@@ -70,10 +70,10 @@ impl Intake {
         state.queues.iter().all(|queue| queue.feed.is_decided())
     }
 
-    /// How many acks and nacks have yet to be sent, and so still use up the prefetch.
-    pub fn withheld(&self) -> usize {
+    /// How many acks and nacks wait to share a frame, and so still use up the prefetch.
+    pub fn stragglers(&self) -> usize {
         let state = self.inbox.lock();
-        state.queues.iter().map(|it| it.feed.withheld()).sum()
+        state.queues.iter().map(|it| it.feed.stragglers()).sum()
     }
 
     /// Sends what was settled, returns the rest, and closes within a deadline.

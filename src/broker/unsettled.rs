@@ -85,7 +85,7 @@ impl Unsettled {
     }
 
     /// How many are decided, and have yet to be sent.
-    pub(super) fn withheld(&self) -> usize {
+    pub(super) fn unsent(&self) -> usize {
         self.decided.len()
     }
 

@@ -187,12 +187,12 @@ impl Relay {
         let shares = &mut self.shares;
         let prefetch = match gate {
             Gate::Open => {
-                let withheld = if starved {
-                    self.reception.intake.withheld()
-                } else {
-                    0
+                let (finished, open) = (shares.acks.len(), shares.open.len());
+                let unacked = match starved.then(|| self.reception.intake.stragglers()) {
+                    None | Some(0) => open,
+                    // They go in a steady trickle, so some of the prefetch is always under way.
+                    Some(stragglers) => (open + stragglers) * 4 / 3,
                 };
-                let (finished, unacked) = (shares.acks.len(), shares.open.len() + withheld);
                 shares.window.pace(self.instant, finished, unacked, starved)
             }
             // What is in hand when the round ends is stored untried, so that is kept small.

@@ -43,9 +43,7 @@ impl Window {
         self.finished += finished;
         let (size, elapsed) = (usize::from(self.size), now - self.since);
         let worked_off = self.finished >= size;
-        // Some acks, and the deliveries that they make room for, are always on their way.
-        let full = in_hand >= size - size / 4;
-        let cramped = starved && full && (worked_off || elapsed >= STARVED);
+        let cramped = starved && in_hand >= size && (worked_off || elapsed >= STARVED);
         if cramped || worked_off && elapsed < BRISK {
             self.resize(self.size.saturating_mul(GROWTH), now);
         } else if worked_off {
@@ -146,14 +144,6 @@ mod tests {
         let mut window = Window::new(16, None, start);
         assert_eq!(window.pace(start + MS, 0, 32, true), 32);
         assert_eq!(window.pace(start + STARVED, 0, 32, true), 128);
-    }
-
-    #[test]
-    fn a_window_is_full_with_a_few_on_their_way_but_not_with_half() {
-        let start = Instant::now();
-        let mut window = Window::new(16, None, start);
-        assert_eq!(window.pace(start + STARVED, 0, 16, true), 32);
-        assert_eq!(window.pace(start + STARVED, 0, 28, true), 128);
     }
 
     #[test]
