@@ -126,7 +126,8 @@ impl Relay {
                 leases.take(&key, lane);
             }
         }
-        if !leases.stage.is_due(hurried, self.instant) {
+        // No request starts while the locks are in doubt.
+        if !leases.stage.is_due(hurried || leases.doubted, self.instant) {
             return;
         }
         let all = mem::take(&mut leases.doubted);

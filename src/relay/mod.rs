@@ -153,6 +153,8 @@ impl Relay {
             }
         }
 
+        // Again, as the requests that have just started may have left the service short of work.
+        self.start_commit();
         self.start_leases();
         self.start_read();
         self.start_asks();
