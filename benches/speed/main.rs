@@ -82,6 +82,9 @@ impl Options {
             let exact = rows.iter().any(|row| row.name == *filter);
             let extras = self.all || filter.contains('@');
             let matches = |row: &&Row| match exact {
+                true if self.all => {
+                    row.name == *filter || row.name.starts_with(&format!("{filter}@"))
+                }
                 true => row.name == *filter,
                 false => row.name.contains(filter) && (extras || !row.extra),
             };
