@@ -41,6 +41,11 @@ impl Incident {
         }
     }
 
+    /// A relay learns that it has lost a lock at its next renewal, within the lease.
+    pub fn is_unnoticed(&self, at: Instant, lease: Duration) -> bool {
+        self.to.is_none_or(|to| at <= to + lease)
+    }
+
     pub fn ended(self) -> Self {
         let to = Some(self.from);
         Self { to, ..self }
@@ -75,8 +80,7 @@ impl Doubt {
             let to = incident.to.unwrap_or_else(Instant::now);
             match incident.effect {
                 Effect::Crash => doubt.crash = Some(index),
-                // A relay learns of the loss at its next renewal, within the lease.
-                Effect::LostLock if started <= to + evidence.lease => {
+                Effect::LostLock if incident.is_unnoticed(started, evidence.lease) => {
                     doubt.lost_lock.get_or_insert(index);
                 }
                 Effect::Unanswered if started <= to + COMMIT / 3 => doubt.cut = Some(index),

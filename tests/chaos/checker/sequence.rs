@@ -63,7 +63,8 @@ impl<'a> Checker<'a, '_> {
         self.verdict.tally.repeats += 1;
         // A relay that has lost its lock may also come second.
         let recorded = firsts.iter().any(|first| !first.doubt.any());
-        if recorded && visit.doubt.lost_lock.is_none() {
+        let lost_lock = visit.doubt.lost_lock.or(self.outraced(visit, earlier));
+        if recorded && lost_lock.is_none() {
             self.breach(Promise::Once, entity, visit, "repeats a recorded request");
         }
         if key(last) != key(visit) && !self.is_revived(entity, visit, earlier) {
@@ -72,8 +73,7 @@ impl<'a> Checker<'a, '_> {
                 false => self.verdict.tally.regrouped += 1,
             }
         }
-        let cause = (last.doubt.crash.or(last.doubt.lost_lock).or(last.doubt.cut))
-            .or(visit.doubt.lost_lock);
+        let cause = (last.doubt.crash.or(last.doubt.lost_lock).or(last.doubt.cut)).or(lost_lock);
         if let Some(incident) = cause.filter(|_| !last.doubt.silent) {
             let keys = self.repeated.entry((incident, &last.request.path[1..]));
             let new = keys.or_default().insert(key(last));
@@ -83,6 +83,20 @@ impl<'a> Checker<'a, '_> {
             repeats.count += usize::from(new);
             repeats.last = repeats.last.max(at);
         }
+    }
+
+    /// Another relay, which has lost its lock, may commit an older version late and yet first.
+    /// Then the newer is sent again.
+    fn outraced(&self, visit: &Visit, earlier: &[Visit]) -> Option<usize> {
+        let Evidence {
+            incidents, lease, ..
+        } = self.evidence;
+        let rivals = earlier
+            .iter()
+            .filter(|it| it.request.path != visit.request.path);
+        let older = rivals.filter(|it| it.version < visit.version && it.applied());
+        let mut causes = older.filter_map(|it| it.doubt.lost_lock);
+        causes.find(|&index| incidents[index].is_unnoticed(visit.request.started, *lease))
     }
 
     /// A list that is sent under a lost lock can bring back a row that its master's delete has
