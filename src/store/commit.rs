@@ -8,7 +8,7 @@ use super::sql::Sql;
 use super::table::{Table, Value};
 use super::{Result, Store, StoreError, layout};
 use crate::message::Key;
-use crate::rules::{Entry, Ledger, Row, State, Time, Write};
+use crate::rules::{Entry, Ledger, Reason, Row, State, Time, Write};
 
 /// A longer message goes on in `kinrelay_parts`, as MariaDB takes 16 MiB at once by default.
 pub(super) const PART: usize = 1 << 20;
@@ -138,15 +138,23 @@ impl Store {
     }
 
     async fn insert_messages(&mut self, sql: &mut Sql, writes: &[&Write]) -> Result<()> {
-        let inserted = rows(writes).filter_map(|row| match row {
-            Row::Insert(key, entry) => Some((key, &**entry)),
-            _ => None,
-        });
-        let inserted: Vec<(&Key, &Entry)> = inserted.collect();
-        let (scope, overwrite) = (self.scope, self.dialect().overwrite_message);
-        let mut long = Vec::new();
+        // A commit that seemed to fail may have stored an arrival with its outcome, which must
+        // stand if the arrival is then deferred.
+        let (mut deferred, mut others) = (Vec::new(), Vec::new());
+        for write in writes {
+            for row in &write.rows {
+                let Row::Insert(key, entry) = row else {
+                    continue;
+                };
+                match write.ledger.is_none() && entry.hold.reason == Reason::Deferred {
+                    true => deferred.push((key, &**entry)),
+                    false => others.push((key, &**entry)),
+                }
+            }
+        }
+        let (scope, mut long) = (self.scope, Vec::new());
         let into = "kinrelay_messages (place, turn, awaits, entry, id, message)";
-        let row = |rows: &mut Table, &(key, entry): &(&Key, &Entry)| {
+        let mut row = |rows: &mut Table, &(key, entry): &(&Key, &Entry)| {
             let missing = || StoreError::Unusable(format!("a new entry of {key} has no message"));
             let message = entry.message.as_ref().ok_or_else(missing)?.encode();
             describe(rows, scope, key, entry)?.bytes(&message[..message.len().min(PART)]);
@@ -155,10 +163,16 @@ impl Store {
             }
             Ok(())
         };
-        self.bulk(sql, &inserted, row, |sql, rows| {
-            sql.insert(into, rows, overwrite)
-        })
-        .await?;
+        let (keep, overwrite) = (
+            self.dialect().or_keep("turn"),
+            self.dialect().overwrite_message,
+        );
+        for (inserted, on_conflict) in [(deferred, &keep[..]), (others, overwrite)] {
+            self.bulk(sql, &inserted, &mut row, |sql, rows| {
+                sql.insert(into, rows, on_conflict)
+            })
+            .await?;
+        }
         // A message that fills its first part exactly gets an empty second, so that one is always there.
         let mut parts = Vec::new();
         for (id, message) in &long {

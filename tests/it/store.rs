@@ -517,3 +517,18 @@ async fn a_large_read_finds_the_one_key_that_is_unlike_the_rest() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn deferring_an_entry_leaves_the_outcome_that_it_already_has() {
+    on_each_engine(async |_, store| {
+        let under = |id, state, reason| holding(&sku(1), id, Hold::new(state, reason, 1), vec![]);
+        let skipped = under(1, State::Skipped, Reason::Stale);
+        store.commit(&[skipped], LATER).await.unwrap();
+        let deferred = [1, 2].map(|id| under(id, State::Retry, Reason::Deferred));
+        store.commit(&deferred, LATER).await.unwrap();
+        for (state, id) in [(State::Skipped, 1), (State::Retry, 2)] {
+            assert_eq!(arrivals(&store.page(state, None, 9).await.unwrap()), [id]);
+        }
+    })
+    .await;
+}
