@@ -180,7 +180,7 @@ pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 fn value(bytes: &[u8]) -> HeaderValue {
-    // Few need an escape, which this finds out four times faster.
+    // Few need an escape, and this finds that out more cheaply than `escape` would.
     let value = match bytes.iter().all(|it| it.is_ascii_graphic() && *it != b'%') {
         true => HeaderValue::from_bytes(bytes),
         false => HeaderValue::from_str(&escape(bytes)),
