@@ -189,7 +189,7 @@ impl Sql {
     }
 
     /// Between dollars, a backslash means the same whatever the server's settings. The server
-    /// splits a string several times faster than it parses an array.
+    /// splits a string faster than it parses an array.
     fn array<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> &mut Self {
         let mut sort = "bytea[]";
         self.push("string_to_array($$");

@@ -180,13 +180,8 @@ pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 fn value(bytes: &[u8]) -> HeaderValue {
-    // Few need an escape, and this finds that out more cheaply than `escape` would.
-    let value = match bytes.iter().all(|it| it.is_ascii_graphic() && *it != b'%') {
-        true => HeaderValue::from_bytes(bytes),
-        false => HeaderValue::from_str(&escape(bytes)),
-    };
-    // Either is printable.
-    value.unwrap_or(HeaderValue::from_static(""))
+    // What `escape` leaves is printable.
+    HeaderValue::from_str(&escape(bytes)).unwrap_or(HeaderValue::from_static(""))
 }
 
 #[cfg(test)]
