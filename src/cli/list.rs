@@ -62,7 +62,7 @@ impl List {
         let limit = |text: &str| values::number(text, 1..=1_000_000_000);
         let limit = mistakes.optional("--limit", &self.limit, limit);
         let after = |text: &str| match text.parse::<Cursor>() {
-            Ok(cursor) if cursor.state() != state => Err("it is from another list"),
+            Ok(cursor) if !cursor.is_in(state) => Err("it is from another list"),
             parsed => parsed,
         };
         let after = mistakes.optional("--after", &self.after, after);

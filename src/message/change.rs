@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::Message;
-use crate::rules::Version;
+use super::{Message, Version};
 
 /// One change to one entity, or one plain event.
 #[derive(Debug, Clone)]
@@ -20,12 +19,12 @@ pub struct Change {
 /// Most changes have one at most.
 pub type Parents = SmallVec<[Key; 1]>;
 
-/// All that the rules need to know of a change. Part of the stored format.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// All that the rules need to know of a change.
+#[derive(Debug, Clone, PartialEq)]
 pub struct Facts {
     pub op: Op,
     pub version: Option<Version>,
-    /// Means nothing without a version.
+    /// Only [`Order::Queue`] means anything without a version.
     pub order: Order,
     /// Digest of the payload, the routing key and the op.
     pub content: Digest,
@@ -33,9 +32,43 @@ pub struct Facts {
     /// Without repeats and without the entity itself; empty for a delete.
     pub parents: Parents,
     pub origin: Origin,
+    /// There for a change that was captured from a database's log.
+    pub source: Option<Source>,
+    /// The kinds of parent whose column the row leaves out, as a partial update does. A null is
+    /// not left out.
+    pub unnamed_parents: Vec<SmolStr>,
+    /// A create that undoes a delete, and so is no copy of an earlier create.
+    pub restores: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// Where and when a captured change was made.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Source {
+    /// The server whose log has it. A row of a snapshot has none.
+    pub server: Option<u64>,
+    /// In microseconds since 1970, by that server's clock.
+    pub time: Option<i64>,
+}
+
+impl Facts {
+    /// Without a version, an identity or parents.
+    pub fn plain(op: Op, content: Digest, origin: Origin) -> Self {
+        Self {
+            op,
+            version: None,
+            order: Order::Clock,
+            content,
+            identity: None,
+            parents: Parents::new(),
+            origin,
+            source: None,
+            unnamed_parents: Vec::new(),
+            restores: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Op {
     Create,
     Update,
@@ -53,7 +86,7 @@ impl Op {
 }
 
 /// What the versions of a kind promise.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     /// No two real changes share a version.
     Counter,
@@ -64,10 +97,17 @@ pub enum Order {
     /// A row of a snapshot, whose version is when it was read out. It has every change below that
     /// which came before it, but one that comes later may be below it and still be newer.
     Snapshot,
+    /// The queue's order is the truth. A version is only passed on.
+    Queue,
+    /// A position in a database's log. The changes of one transaction may share it, and a failover
+    /// or a restore may set it back.
+    Position,
+    /// A clock that may be a dummy: the change is at this version or at a later one.
+    Floor,
 }
 
 /// What tells a message, and a position in its batch, from every other.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Identity {
     pub digest: Digest,
     /// From `--dedupe-key`, so it holds whatever the content and version are.
@@ -75,7 +115,7 @@ pub struct Identity {
 }
 
 /// How a change came to be.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Origin {
     /// A message, or an item of one that is sent alone.
     Message,
@@ -89,6 +129,9 @@ pub enum Origin {
     Ignored(String),
     /// A message or item that cannot be read, with the cause.
     Unreadable(String),
+    /// A message that says nothing of any row, such as a heartbeat, with what it is. It is counted
+    /// and not kept, as keeping it in a captured database would make another.
+    Noise(String),
 }
 
 /// An entity, written `kind:id`. A plain event has the empty kind.

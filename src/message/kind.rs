@@ -9,8 +9,7 @@ use super::json::Json;
 use super::payload::Payload;
 use super::scope::{Scope, first};
 use super::selector::{Source, Term};
-use super::{Key, Kind, Op, Order, Parents, Selector, tuple};
-use crate::rules::Version;
+use super::{Key, Kind, Op, Order, Parents, Selector, Version, tuple};
 
 const MAX_PARENTS: usize = 256;
 

@@ -21,23 +21,25 @@ mod scope;
 mod selector;
 mod stand_in;
 mod status;
-mod stored;
+pub(crate) mod stored;
 mod template;
 pub mod tuple;
 mod unit;
 mod unpack;
+mod version;
 mod view;
 mod warnings;
 
-pub use change::{Change, Digest, Facts, Identity, Key, Op, Order, Origin, Parents};
+pub use change::{Change, Digest, Facts, Identity, Key, Op, Order, Origin, Parents, Source};
 pub use condition::Condition;
 pub use envelope::{Envelope, Properties, Value};
 pub use pattern::Pattern;
 pub use payload::{ChildList, Message};
 pub use reader::Reader;
-pub use schema::{Kind, OpFrom, Schema, Unmatched, VersionFrom};
+pub use schema::{Consumers, Deliver, Kind, OpFrom, Schema, Unmatched, VersionFrom};
 pub use selector::Selector;
 pub use template::{Piece, Template};
+pub use version::Version;
 pub use view::View;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -22,6 +22,26 @@ pub struct Schema {
     pub payload: Option<Selector>,
     pub charset: &'static Encoding,
     pub max_body: usize,
+    pub consumers: Consumers,
+}
+
+/// How many replicas consume a queue at once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Consumers {
+    /// They take turns, so changes arrive in the queue's order.
+    One,
+    #[default]
+    Many,
+}
+
+/// Which of an entity's held changes the service gets.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Deliver {
+    /// All, as an update may hold only a part of a row.
+    Every,
+    /// A later change may stand in for those before it.
+    #[default]
+    Newer,
 }
 
 #[derive(Debug)]
@@ -32,6 +52,7 @@ pub struct Kind {
     pub version_from: Option<VersionFrom>,
     /// Without one, each version says.
     pub order: Option<Order>,
+    pub deliver: Deliver,
     pub op_from: OpFrom,
     pub create_when: Vec<Condition>,
     pub delete_when: Vec<Condition>,

@@ -10,8 +10,7 @@ use super::scope::Scope;
 use super::selector::Source;
 use super::warnings::Warnings;
 use super::{
-    Change, Condition, Digest, Facts, Key, Kind, Message, Op, Order, Origin, Parents, Schema,
-    Selector,
+    Change, Condition, Digest, Facts, Key, Kind, Message, Op, Order, Origin, Schema, Selector,
 };
 
 pub(super) struct Unit<'s, 'a> {
@@ -23,21 +22,6 @@ pub(super) struct Unit<'s, 'a> {
     pub dedupe_key: Result<Option<DedupeKey<'s>>, String>,
     /// For an item, what the rows that it may list share with those of the other items.
     pub rows_frame: Option<&'s Arc<Frame>>,
-}
-
-impl Facts {
-    /// Without a version, an identity or parents.
-    pub(super) fn plain(op: Op, content: Digest, origin: Origin) -> Self {
-        Self {
-            op,
-            version: None,
-            order: Order::Clock,
-            content,
-            identity: None,
-            parents: Parents::new(),
-            origin,
-        }
-    }
 }
 
 impl Unit<'_, '_> {

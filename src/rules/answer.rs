@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 use crate::message::Condition;
 
@@ -39,8 +38,8 @@ impl Answer {
     }
 }
 
-/// What is kept of a failure. Part of the stored format.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+/// What is kept of a failure.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reply {
     pub status: Option<u16>,
     /// With a status, the start of the answer's body, which must stay out of logs.

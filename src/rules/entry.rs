@@ -1,13 +1,11 @@
-//! A change on its way through the relay, and where it stands. Part of the stored format.
+//! A change on its way through the relay, and where it stands.
 
 use std::cmp::Ordering;
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Reply, Version};
-use crate::message::{Change, Digest, Facts, Key, Message, Op, Order, Origin};
+use super::{Log, Reply};
+use crate::message::{Change, Digest, Facts, Key, Message, Op, Order, Origin, Version};
 
 /// Microseconds since 1970.
 pub type Time = i64;
@@ -20,9 +18,7 @@ pub fn micros(span: Duration) -> Time {
 }
 
 /// Names an entry for good, and orders entries by arrival.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct EntryId {
     pub arrived: Time,
     /// Random for each process, so that no two need to agree on anything.
@@ -51,7 +47,7 @@ impl Ids {
 }
 
 /// The list that an operator finds a stored entry in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum State {
     Orphan,
     Retry,
@@ -68,7 +64,7 @@ impl State {
 }
 
 /// Why an entry is in its state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reason {
     /// Stored before it was judged.
     Deferred,
@@ -97,6 +93,8 @@ pub enum Reason {
     /// A create of something that the service turned out to have.
     Existing,
     Accepted,
+    /// A delete of something that the service said it did not have.
+    Absent,
 }
 
 impl Reason {
@@ -122,12 +120,13 @@ impl Reason {
             Reason::Ignored => "ignored",
             Reason::Existing => "existing",
             Reason::Accepted => "accepted",
+            Reason::Absent => "absent",
         }
     }
 }
 
 /// Where a stored entry stands, and what will move it on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Hold {
     pub state: State,
     pub reason: Reason,
@@ -150,7 +149,7 @@ impl Hold {
 }
 
 /// The requests made for an entry so far.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Tries {
     /// Failures that count towards `--max-attempts`.
     pub attempts: u32,
@@ -158,6 +157,8 @@ pub struct Tries {
     pub excused: u32,
     /// How often the service was unwell for this entry after accepting another.
     pub strikes: u32,
+    /// How often the service has failed it, in a pause or not.
+    pub refusals: u32,
     pub last_at: Time,
     pub not_before: Time,
     pub failure: Option<(Reason, Reply)>,
@@ -170,7 +171,7 @@ pub struct Tries {
 }
 
 /// What an operator has decided for an entry.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Replay {
     #[default]
     No,
@@ -184,7 +185,7 @@ pub enum Replay {
     Reread,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Entry {
     pub id: EntryId,
     pub facts: Facts,
@@ -192,31 +193,30 @@ pub struct Entry {
     /// When it arrived, or was last replayed.
     pub since: Time,
     /// Its stretch of the entity's line, within which versions decide; `None` until it is admitted.
-    pub(super) stretch: Option<i64>,
+    pub(crate) stretch: Option<i64>,
     pub tries: Tries,
     /// Shared by the items that go in one request.
     pub batch: Option<EntryId>,
     /// An update that has superseded the create.
-    pub(super) as_create: bool,
+    pub(crate) as_create: bool,
     pub replay: Replay,
     /// The parents that an operator has let it go without; its own entity stands for a gap.
     pub waived: Vec<Key>,
     /// It has been an orphan.
-    pub(super) parked: bool,
+    pub(crate) parked: bool,
     /// About the size of its message, in bytes.
     pub size: usize,
+    /// It has taken its turn in a log, which is then as this says.
+    pub(crate) log: Option<Log>,
     /// At hand only on the way into the store or to the service.
-    #[serde(skip)]
     pub message: Option<Message>,
     /// Whether the store lacks the row, has it as it is here, or has an older form of it.
-    #[serde(skip)]
-    pub(super) saved: Saved,
+    pub(crate) saved: Saved,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Saved {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Saved {
     No,
-    #[default]
     Yes,
     Changed,
 }
@@ -236,6 +236,7 @@ impl Entry {
             waived: Vec::new(),
             parked: false,
             size: message.size(),
+            log: None,
             message: Some(message),
             saved: Saved::No,
         }
@@ -259,7 +260,7 @@ impl Entry {
         let identity = self.facts.identity?;
         let sendable = !matches!(
             self.facts.origin,
-            Origin::Ignored(_) | Origin::Unreadable(_)
+            Origin::Ignored(_) | Origin::Noise(_) | Origin::Unreadable(_)
         );
         let needed = identity.trusted || !self.has_counter();
         (sendable && needed).then_some(identity.digest)

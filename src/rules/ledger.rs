@@ -1,13 +1,11 @@
-//! What the service is known to have of one entity. Part of the stored format.
+//! What the service is known to have of one entity.
 
 use std::cmp::Ordering;
 
-use serde::{Deserialize, Serialize};
+use super::{Entry, EntryId, Log, Replay, Time};
+use crate::message::{Digest, Key, Op, Origin, Source, Version};
 
-use super::{Entry, EntryId, Replay, Time, Version};
-use crate::message::{Digest, Key, Op, Origin};
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Standing {
     #[default]
     Unknown = 0,
@@ -38,7 +36,7 @@ impl Standing {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Ledger {
     /// Rises with every write to this row or to the entity's judged entries; 0 before the first.
     pub revision: i64,
@@ -62,6 +60,12 @@ pub struct Ledger {
     pub children: Vec<(Key, Digest)>,
     /// The first and last ids of its latest runs of child deletes, which its own delete waits for.
     pub removals: Vec<(EntryId, EntryId)>,
+    /// Of the change that gave it its version.
+    pub source: Option<Source>,
+    /// As of the last change that took its turn in a log and has left the line.
+    pub log: Option<Log>,
+    /// How many changes have been stale since the last that was accepted.
+    pub stale: u32,
 }
 
 impl Ledger {

@@ -7,8 +7,8 @@ mod entity;
 mod entry;
 mod ledger;
 mod line;
+mod log;
 mod verdict;
-mod version;
 
 pub use answer::{Answer, Criteria, Reply, Response};
 pub use breaker::{Breaker, Cost, Gate};
@@ -16,10 +16,11 @@ pub use entity::{
     Author, Context, DEFAULT_MAX_ATTEMPTS, Entity, Next, Outcome, Overtaken, Policy, Row,
     Settlement, Surroundings, Taken, Write,
 };
+pub(crate) use entry::Saved;
 pub use entry::{Entry, EntryId, Hold, Ids, NEVER, Reason, Replay, State, Time, Tries, micros};
 pub use ledger::{Ledger, Standing};
+pub use log::Log;
 pub use verdict::idempotency_key;
-pub use version::Version;
 
 #[cfg(test)]
 mod tests;

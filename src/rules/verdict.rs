@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Entry, Ledger, Reason, Replay, Standing, Version};
-use crate::message::{Digest, Key, Op, Origin};
+use super::{Entry, Ledger, Reason, Replay, Standing};
+use crate::message::{Digest, Key, Op, Origin, Version};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verdict {

@@ -9,7 +9,7 @@ use super::layout::{self, Column, Scope, Shelf};
 use super::read::LIST;
 use super::sql::Sql;
 use super::table::Cells;
-use super::{Result, Settings, Store, StoreError};
+use super::{Record, Result, Settings, Store, StoreError};
 use crate::message::Key;
 use crate::rules::{Entry, EntryId, Hold, Reason, State, Time};
 
@@ -20,38 +20,27 @@ pub struct Stored {
     pub entry: Entry,
 }
 
-/// Where a page ended.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Cursor {
-    hold: Hold,
-    id: EntryId,
-}
+/// Where a page ended. It sorts as the pages of one state do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cursor([u8; layout::TURN]);
 
 impl Cursor {
-    pub fn state(&self) -> State {
-        self.hold.state
+    pub fn is_in(&self, state: State) -> bool {
+        let (first, last) = Shelf::all_of(state);
+        (first as u8..=last as u8).contains(&self.0[0])
     }
 
     /// Before every entry in `state` whose [`Hold::at`] is `at` or later.
     pub fn before(state: State, at: Time) -> Self {
-        Self {
-            hold: Hold::new(state, Reason::Ready, at),
-            id: EntryId::default(),
-        }
-    }
-
-    /// Sorts as the pages of one state do.
-    pub fn rank(&self) -> impl Ord + use<> {
-        let ordinary = self.hold.reason != Reason::Conflict;
-        (ordinary, self.hold.at, self.id.writer, self.id.arrived)
+        let hold = Hold::new(state, Reason::Ready, at);
+        Self(layout::turn(&hold, EntryId::default()))
     }
 }
 
 /// One word that an operator can hand back to go on from here.
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bytes = postcard::to_stdvec(&(&self.hold, self.id)).map_err(|_| fmt::Error)?;
-        f.write_str(&const_hex::encode(bytes))
+        f.write_str(&const_hex::encode(self.0))
     }
 }
 
@@ -59,27 +48,20 @@ impl FromStr for Cursor {
     type Err = &'static str;
 
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        let bytes = const_hex::decode(text.trim()).unwrap_or_default();
-        let (hold, id) = postcard::from_bytes(&bytes).or(Err("it is not the end of a page"))?;
-        Ok(Self { hold, id })
+        let bytes = const_hex::decode_to_array(text.trim());
+        bytes.map(Self).or(Err("it is not the end of a page"))
     }
 }
 
 impl Stored {
     pub fn cursor(&self) -> Cursor {
-        Cursor {
-            hold: Hold {
-                awaits: None,
-                ..self.entry.hold
-            },
-            id: self.entry.id,
-        }
+        Cursor(layout::turn(&self.entry.hold, self.entry.id))
     }
 
     fn from(row: &dyn Cells) -> Result<Self> {
         Ok(Self {
             key: layout::place_from(&row.bytes(0)?)?,
-            entry: postcard::from_bytes(&row.bytes(1)?)?,
+            entry: Entry::decode(&row.bytes(1)?)?,
         })
     }
 }
@@ -263,9 +245,7 @@ impl Store {
 
     fn turns_after(&self, state: State, after: Option<&Cursor>) -> Range<Column> {
         let turns = self.scope.turns(state);
-        after.map_or(turns.start, |cursor| {
-            self.scope.turn(&cursor.hold, cursor.id)
-        })..turns.end
+        after.map_or(turns.start, |cursor| self.scope.turn(&cursor.0))..turns.end
     }
 }
 

@@ -91,7 +91,7 @@ impl Store {
             let into = "kinrelay_ledger (entity, revision, standing, record)";
             let row = |rows: &mut Table, (key, ledger): &(&Key, &Ledger)| {
                 rows.bytes(&scope.entity(key)).int(ledger.revision);
-                rows.int(ledger.standing as i64).record(ledger).map(drop)
+                rows.int(ledger.standing as i64).record(*ledger).map(drop)
             };
             self.bulk(sql, ledgers, row, |sql, rows| {
                 sql.insert(into, rows, on_conflict)
@@ -301,7 +301,7 @@ fn describe<'a>(
     let hold = &entry.hold;
     let awaits = hold.awaits.as_ref().map(|key| scope.entity(key));
     rows.bytes(&scope.place(key, hold.state.is_held()));
-    rows.bytes(&scope.turn(hold, entry.id));
+    rows.bytes(&scope.turn(&layout::turn(hold, entry.id)));
     rows.push(awaits.as_deref().map_or(Value::Null, Value::Bytes));
     Ok(rows.record(entry)?.bytes(&layout::id(entry.id)))
 }

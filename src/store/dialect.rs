@@ -58,7 +58,10 @@ const ON_CONFLICT_OVERWRITE: &str = " ON CONFLICT (id) DO UPDATE SET place = exc
     turn = excluded.turn, awaits = excluded.awaits, entry = excluded.entry";
 
 pub(super) const SQLITE: Dialect = Dialect {
-    migrations: &[include_str!("../../migrations/sqlite/0001_initial.sql")],
+    migrations: &[
+        include_str!("../../migrations/sqlite/0001_initial.sql"),
+        include_str!("../../migrations/sqlite/0002_logs.sql"),
+    ],
     bytes: ("X'", "'"),
     bulk: Bulk::Prepared,
     // Another connection's commit empties the cache, so only a writer gains from a large one.
@@ -79,7 +82,10 @@ pub(super) const SQLITE: Dialect = Dialect {
 
 /// Nothing is set for the session, which a pooler in transaction mode would not keep.
 pub(super) const POSTGRES: Dialect = Dialect {
-    migrations: &[include_str!("../../migrations/postgres/0001_initial.sql")],
+    migrations: &[
+        include_str!("../../migrations/postgres/0001_initial.sql"),
+        include_str!("../../migrations/postgres/0002_logs.sql"),
+    ],
     bytes: ("E'\\\\x", "'"),
     bulk: Bulk::Arrays,
     session: "",
@@ -103,7 +109,10 @@ pub(super) const POSTGRES: Dialect = Dialect {
 };
 
 pub(super) const MYSQL: Dialect = Dialect {
-    migrations: &[include_str!("../../migrations/mysql/0001_initial.sql")],
+    migrations: &[
+        include_str!("../../migrations/mysql/0001_initial.sql"),
+        include_str!("../../migrations/mysql/0002_logs.sql"),
+    ],
     bytes: ("X'", "'"),
     bulk: Bulk::Lists,
     // Strict, or the NULL of a lost race would be stored as 0. Read committed takes no gap locks.

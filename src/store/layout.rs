@@ -19,6 +19,7 @@ pub(super) type Column = SmallVec<[u8; 64]>;
 pub(super) struct Scope([u8; SCOPE]);
 
 const SCOPE: usize = 8;
+pub(super) const TURN: usize = 25;
 const EVENT_START: usize = 9;
 /// No UTF-8 holds it, so it ends a key and sorts after every key's next byte.
 const END: u8 = 0xff;
@@ -92,9 +93,9 @@ impl Scope {
         join([&self.0, &[0]])..join([&self.0, &[1]])
     }
 
-    /// `kinrelay_messages.turn`: the shelf, the hold's time, then the id.
-    pub fn turn(self, hold: &Hold, entry: EntryId) -> Column {
-        join([&self.turn_at(Shelf::of(hold), hold.at), &id(entry)])
+    /// `kinrelay_messages.turn`: an entry's [`turn`].
+    pub fn turn(self, turn: &[u8; TURN]) -> Column {
+        join([&self.0, turn])
     }
 
     /// Sorts before every turn on `shelf` at `at` or later.
@@ -115,6 +116,14 @@ impl Scope {
     pub fn all_entities(self) -> Range<Column> {
         Self::starting_with(join([&self.0]))
     }
+}
+
+/// The shelf, the hold's time, then the id.
+pub(super) fn turn(hold: &Hold, entry: EntryId) -> [u8; TURN] {
+    let mut turn = [Shelf::of(hold) as u8; TURN];
+    turn[1..9].copy_from_slice(&hold.at.max(0).to_be_bytes());
+    turn[9..].copy_from_slice(&id(entry));
+    turn
 }
 
 /// `kinrelay_messages.id`: the writer first, so that each writer's ids are one range.

@@ -14,6 +14,7 @@ mod layout;
 mod location;
 mod migrate;
 mod read;
+mod record;
 mod sql;
 mod sqlite;
 mod table;
@@ -26,6 +27,7 @@ use std::time::Duration;
 pub use browse::{Cursor, Stored};
 pub use location::Location;
 pub use read::{Found, Query};
+pub use record::Record;
 pub use tenure::{Claim, Tenure};
 pub use upkeep::Awaited;
 

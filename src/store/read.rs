@@ -9,7 +9,7 @@ use super::commit::PART;
 use super::layout::Column;
 use super::sql::{Script, Sql};
 use super::table::Cells;
-use super::{Result, Store, layout};
+use super::{Record, Result, Store, layout};
 use crate::message::{Digest, Key, Message};
 use crate::rules::{Entity, Entry, EntryId, Ledger, Standing};
 
@@ -64,14 +64,14 @@ impl Found {
             0 => {
                 _ = self.ledgers.insert(
                     layout::entity_from(&first)?,
-                    postcard::from_bytes(&row.bytes(2)?)?,
+                    Ledger::decode(&row.bytes(2)?)?,
                 )
             }
             1 => self
                 .held
                 .entry(layout::place_from(&first)?)
                 .or_default()
-                .push(postcard::from_bytes(&row.bytes(2)?)?),
+                .push(Entry::decode(&row.bytes(2)?)?),
             2 => {
                 _ = self.standings.insert(
                     layout::entity_from(&first)?,

@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde::Serialize;
-
-use super::{Result, StoreError};
+use super::{Record, Result, StoreError};
 
 /// A row of any database. A column is what the query says it is.
 pub(super) trait Cells {
@@ -62,9 +60,9 @@ impl Table {
         self.push(Value::Bytes(bytes))
     }
 
-    pub fn record(&mut self, record: &impl Serialize) -> Result<&mut Self> {
+    pub fn record(&mut self, record: &impl Record) -> Result<&mut Self> {
         let start = self.bytes.len();
-        self.bytes = postcard::to_extend(record, std::mem::take(&mut self.bytes))?;
+        self.bytes = record.encode(std::mem::take(&mut self.bytes))?;
         self.cells.push(Cell::Bytes(start..self.bytes.len()));
         Ok(self)
     }

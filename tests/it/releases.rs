@@ -23,11 +23,12 @@ const FLAGS: &str = "--kind order --kind line --children order=line:/lines --kin
     --items stock=/rows --parent stock=sku:/sku --remember 36500d --journal forever";
 
 /// Each table with its columns. Those in capitals are integers, and the first orders the rows.
-const TABLES: [(&str, &str); 4] = [
+const TABLES: [(&str, &str); 5] = [
     ("kinrelay_names", "name token holder HELD_UNTIL NUDGES"),
     ("kinrelay_ledger", "entity REVISION STANDING record"),
-    ("kinrelay_receipts", "receipt EXPIRES"),
+    ("kinrelay_receipts", "receipt EXPIRES EPOCH"),
     ("kinrelay_messages", "id place turn awaits entry message"),
+    ("kinrelay_notes", "note NOTED detail"),
 ];
 
 async fn scene(engine: Engine) -> Scene {

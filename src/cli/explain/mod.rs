@@ -104,7 +104,7 @@ fn explain(changes: Vec<Change>, target: &Target, name: &str) -> Vec<Line> {
     let mut groups: Vec<(Vec<usize>, Option<usize>)> = Vec::new();
     for (place, Change { key, facts, .. }) in changes.iter().enumerate() {
         match facts.origin {
-            Origin::Ignored(_) | Origin::Unreadable(_) => {}
+            Origin::Ignored(_) | Origin::Noise(_) | Origin::Unreadable(_) => {}
             Origin::Batch => {
                 let route = Some(target.route_of(key.kind(), facts.op));
                 match groups.iter_mut().rfind(|(_, it)| *it == route) {

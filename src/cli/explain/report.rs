@@ -41,7 +41,7 @@ impl Line {
     pub fn of(change: &Change) -> Self {
         let Change { key, facts, .. } = change;
         let (outcome, cause) = match &facts.origin {
-            Origin::Ignored(cause) => ("skip", Some(cause.clone())),
+            Origin::Ignored(cause) | Origin::Noise(cause) => ("skip", Some(cause.clone())),
             Origin::Unreadable(cause) => ("dead", Some(cause.clone())),
             _ => ("send", None),
         };
@@ -55,7 +55,9 @@ impl Line {
             version: facts.version.as_ref().map(|it| it.as_str().to_owned()),
             order: facts.version.as_ref().map(|_| match facts.order {
                 Order::Counter => "counter",
-                Order::Clock => "clock",
+                Order::Queue => "queue",
+                Order::Position => "position",
+                Order::Clock | Order::Floor => "clock",
                 Order::Strict => "strict",
                 Order::Snapshot => "snapshot",
             }),

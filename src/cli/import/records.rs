@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::cell::{clean, damage, id_damage, is_furniture};
 use super::layout::{Layout, Wanted, reader};
 use super::text::Text;
+use crate::message::Version;
 use crate::message::{Key, tuple};
-use crate::rules::Version;
 
 /// A row after the last. The CSV reader forgives a quote that is never closed, and that shows as
 /// this row's being swallowed.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::message::{Key, Order, Origin};
-use crate::rules::{Entry, Ledger, NEVER, Reason, Standing, State, Time, Version};
+use crate::message::{Key, Order, Origin, Version};
+use crate::rules::{Entry, Ledger, NEVER, Reason, Standing, State, Time};
 
 /// Written in RFC 3339, in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

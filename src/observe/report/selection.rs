@@ -101,10 +101,9 @@ impl Selection {
         }
         let mut page;
         if let Some(keys) = self.few_entities(store).await? {
-            let after = self.after.as_ref().map(Cursor::rank);
             page = store.entries_of(&keys, self.state.is_held()).await?;
-            page.retain(|stored| Some(stored.cursor().rank()) > after);
-            page.sort_by_cached_key(|stored| stored.cursor().rank());
+            page.retain(|stored| Some(stored.cursor()) > self.after);
+            page.sort_by_key(Stored::cursor);
             self.ended = true;
         } else {
             page = store.page(self.state, self.after.as_ref(), PAGE).await?;

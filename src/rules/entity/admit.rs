@@ -49,6 +49,12 @@ impl Entity {
             }
             _ if entry.replay != Replay::No => self.enter(entry, cx.now),
             Origin::Ignored(_) => self.skip(entry, Reason::Ignored, cx.now),
+            Origin::Noise(_) => {
+                self.write
+                    .outcomes
+                    .push((Outcome::Skipped, Reason::Ignored));
+                self.retire(entry, None);
+            }
             Origin::Unreadable(_) => self.bury(entry, Reason::Unreadable, cx.now),
             _ => match self.applied_above(&entry).map(|higher| higher.facts.op) {
                 Some(op) => self.supersede(entry, op, cx.now),

@@ -1,10 +1,8 @@
 //! What operators and lookups do to an entity. Each leaves the sending to a relay.
 
 use super::{Entity, Row};
-use crate::message::{Digest, Key, Message, Op, Origin};
-use crate::rules::{
-    Entry, EntryId, Hold, Ledger, Reason, Replay, Standing, State, Time, Tries, Version,
-};
+use crate::message::{Digest, Key, Message, Op, Origin, Version};
+use crate::rules::{Entry, EntryId, Hold, Ledger, Reason, Replay, Standing, State, Time, Tries};
 
 /// Sending the change would overwrite a newer state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

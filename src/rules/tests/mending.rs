@@ -3,8 +3,9 @@
 use super::note::{key, note};
 use super::script::{play, requests};
 use super::world::{World, rejected};
+use crate::message::Version;
 use crate::message::{Op, Order};
-use crate::rules::{Overtaken, State, Version};
+use crate::rules::{Overtaken, State};
 
 #[test]
 fn what_the_service_already_had_suppresses_no_real_message() {

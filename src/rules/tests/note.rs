@@ -1,7 +1,8 @@
 //! Changes that are written down as facts, and pass through no reader.
 
-use crate::message::{Change, Digest, Envelope, Facts, Identity, Key, Message, Op, Order, Origin};
-use crate::rules::Version;
+use crate::message::{
+    Change, Digest, Envelope, Facts, Identity, Key, Message, Op, Order, Origin, Version,
+};
 
 /// A change as its producer means it.
 #[derive(Debug, Clone, PartialEq)]
@@ -63,10 +64,8 @@ impl Note {
             trusted: false,
         };
         let facts = Facts {
-            op: self.op,
             version: version.as_deref().map(Version::parse),
             order: self.version.map_or(Order::Clock, |(order, _)| order),
-            content,
             identity: self.message_id.map(identity),
             parents: self
                 .parents
@@ -74,7 +73,7 @@ impl Note {
                 .filter(|_| self.op != Op::Delete)
                 .map(|parent| key(parent))
                 .collect(),
-            origin: Origin::Message,
+            ..Facts::plain(self.op, content, Origin::Message)
         };
         let message = Message::whole(Envelope {
             body: self.body.clone().into(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::message::{Digest, Key, Message};
 use crate::rules::*;
+use crate::store::Record;
 
 #[derive(Default)]
 pub struct Tables {
@@ -18,19 +19,19 @@ impl Tables {
     fn ledger(&self, key: &Key) -> Ledger {
         self.ledgers
             .get(key)
-            .map(|bytes| postcard::from_bytes(bytes).unwrap())
+            .map(|bytes| Record::decode(bytes).unwrap())
             .unwrap_or_default()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Key, Entry)> {
         self.rows
             .values()
-            .map(|(key, bytes, _)| (key, postcard::from_bytes(bytes).unwrap()))
+            .map(|(key, bytes, _)| (key, Record::decode(bytes).unwrap()))
     }
 
     pub fn entity(&self, key: &Key) -> Entity {
         let own = self.rows.values().filter(|(of, ..)| of == key);
-        let own = own.map(|(_, bytes, _)| postcard::from_bytes::<Entry>(bytes).unwrap());
+        let own = own.map(|(_, bytes, _)| Entry::decode(bytes).unwrap());
         Entity::new(
             key.clone(),
             self.ledger(key),
@@ -67,20 +68,20 @@ impl Tables {
         if let Some(ledger) = ledger {
             assert_eq!(ledger.revision, self.ledger(&key).revision + 1);
             self.ledgers
-                .insert(key.clone(), postcard::to_stdvec(&ledger).unwrap());
+                .insert(key.clone(), ledger.encode(Vec::new()).unwrap());
         }
         for row in rows {
             match row {
                 Row::Insert(key, entry) => {
                     let row = (
                         key,
-                        postcard::to_stdvec(&entry).unwrap(),
+                        entry.encode(Vec::new()).unwrap(),
                         entry.message.unwrap(),
                     );
                     assert!(self.rows.insert(entry.id, row).is_none());
                 }
                 Row::Update(entry) => {
-                    self.rows.get_mut(&entry.id).unwrap().1 = postcard::to_stdvec(&entry).unwrap()
+                    self.rows.get_mut(&entry.id).unwrap().1 = entry.encode(Vec::new()).unwrap()
                 }
                 Row::Delete(entry) => assert!(self.rows.remove(&entry.id).is_some()),
             }

@@ -6,7 +6,7 @@ mod upkeep;
 
 use std::time::Duration;
 
-use kinrelay::message::{Change, Digest, Envelope, Facts, Key, Message, Op, Order, Origin};
+use kinrelay::message::{Change, Digest, Envelope, Facts, Key, Message, Op, Origin};
 use kinrelay::rules::{Entry, Hold, Ids, Ledger, Reason, Row, Standing, State, Time, Write};
 use kinrelay::store::{Claim, Query, Settings, Store, Stored, Tenure};
 
@@ -38,15 +38,7 @@ fn sku(id: impl ToString) -> Key {
 /// Stores an entry under `hold`, with `id` as its time of arrival.
 fn holding(key: &Key, id: Time, hold: Hold, body: Vec<u8>) -> Write {
     let content = Digest::of(&[&body]);
-    let facts = Facts {
-        op: Op::Create,
-        version: None,
-        order: Order::Clock,
-        content,
-        identity: None,
-        parents: Default::default(),
-        origin: Origin::Message,
-    };
+    let facts = Facts::plain(Op::Create, content, Origin::Message);
     let message = Message::whole(Envelope {
         body: body.into(),
         ..Envelope::default()

@@ -9,7 +9,8 @@ use super::Mistakes;
 use super::per_kind::{Kinds, is_kind_name};
 use super::values::{charset, choice};
 use crate::message::{
-    Condition, Key, Kind, OpFrom, Order, Pattern, Reader, Schema, Selector, Unmatched, VersionFrom,
+    Condition, Consumers, Deliver, Key, Kind, OpFrom, Order, Pattern, Reader, Schema, Selector,
+    Unmatched, VersionFrom,
 };
 
 /// The largest message that RabbitMQ can be set to take.
@@ -42,6 +43,15 @@ pub struct ReadingFlags {
     /// [default: counter for whole numbers below 10^9, else clock]
     #[arg(long, value_name = "[KIND=]ORDER")]
     order: Vec<String>,
+
+    /// every (an update may be partial) or newer (a held change may give way to a later one)
+    /// [default: newer]
+    #[arg(long, value_name = "[KIND=]WHICH")]
+    deliver: Vec<String>,
+
+    /// one (replicas take turns on each queue, which keeps its order) or many [default: many]
+    #[arg(long, value_name = "HOW_MANY")]
+    consumers: Option<String>,
 
     /// Where the op is, or none [default: the routing key's word after the kind's]
     #[arg(long, value_name = "[KIND=]SEL")]
@@ -154,6 +164,9 @@ impl ReadingFlags {
         ];
         let unmatched = choice(self.unmatched.as_deref().unwrap_or("send"), &policies);
         let unmatched = mistakes.check("--unmatched", unmatched);
+        let counts = [("one", Consumers::One), ("many", Consumers::Many)];
+        let consumers = choice(self.consumers.as_deref().unwrap_or("many"), &counts);
+        let consumers = mistakes.check("--consumers", consumers);
         let charset = mistakes.check(
             "--charset",
             charset(self.charset.as_deref().unwrap_or("UTF-8")),
@@ -182,6 +195,8 @@ impl ReadingFlags {
             or_none(it, version_from)
         });
         let order = flags.one("--order", &self.order, |it| choice(it, &orders));
+        let which = [("every", Deliver::Every), ("newer", Deliver::Newer)];
+        let deliver = flags.one("--deliver", &self.deliver, |it| choice(it, &which));
         let op_from = flags.one("--op-from", &self.op_from, |it| {
             or_none(it, Selector::parse)
         });
@@ -228,6 +243,7 @@ impl ReadingFlags {
                 id_from: id_from.of(name).unwrap_or_else(|| default_id.clone()),
                 version_from: versions.of(name).flatten(),
                 order: order.of(name),
+                deliver: deliver.of(name).unwrap_or_default(),
                 op_from: match op_from.of(name) {
                     None => OpFrom::Key,
                     Some(None) => OpFrom::Nowhere,
@@ -261,6 +277,7 @@ impl ReadingFlags {
             payload: payload.default().flatten(),
             charset: charset?,
             max_body: max_body?,
+            consumers: consumers?,
         }))
     }
 }

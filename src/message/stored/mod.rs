@@ -1,12 +1,16 @@
 //! A message as the store keeps it. Held messages never expire, so every format that was ever
 //! written stays readable: a new one is a new variant of [`Stored`].
 
+mod facts;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use facts::{Facts1, Facts2, Source, stored_enum};
+
 use super::payload::{Focus, Frame, Parts, Payload};
-use super::{Change, ChildList, Facts, Key, Message};
+use super::{Change, ChildList, Key, Message};
 
 #[derive(Serialize, Deserialize)]
 enum Stored {
@@ -28,7 +32,8 @@ struct Part {
 #[derive(Serialize, Deserialize)]
 struct Row {
     key: Key,
-    facts: Facts,
+    /// A row has nothing that format 2 adds.
+    facts: Facts1,
     part: Part,
 }
 
@@ -57,7 +62,7 @@ impl Part {
     fn of(message: &Message) -> Self {
         let row = |row: &Change| Row {
             key: row.key.clone(),
-            facts: row.facts.clone(),
+            facts: Facts1::split(&row.facts).0,
             part: Self::of(&row.message),
         };
         let list = |list: &ChildList| (list.kind.clone(), list.rows.iter().map(row).collect());
@@ -72,7 +77,7 @@ impl Part {
         let shared = rows_frame.as_ref().unwrap_or(&frame);
         let row = |Row { key, facts, part }| Change {
             key,
-            facts,
+            facts: facts.join(Facts2::default()),
             message: part.into_message(shared.clone(), None),
         };
         let list = |(kind, rows): (String, Vec<Row>)| ChildList {

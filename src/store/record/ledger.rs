@@ -1,0 +1,101 @@
+//! `kinrelay_ledger.record`. Fields never change, and variants are only added at the end.
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Id, Log};
+use super::{Record, Result};
+use crate::message::stored::{Source, stored_enum};
+use crate::message::{Digest, Key, Version};
+use crate::rules::{self, Ledger};
+
+stored_enum!(Standing for rules::Standing: Unknown, Assumed, Placeholder, Live, Deleted);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Ledger1 {
+    revision: i64,
+    standing: Standing,
+    version: Option<Version>,
+    undated: bool,
+    first: Option<Digest>,
+    last: Option<Digest>,
+    accepted: u64,
+    arrived: i64,
+    updated: i64,
+    master: Option<Key>,
+    children: Vec<(Key, Digest)>,
+    removals: Vec<(Id, Id)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Ledger2 {
+    source: Option<Source>,
+    log: Option<Log>,
+    stale: u32,
+}
+
+impl Record for Ledger {
+    fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let Ledger {
+            revision,
+            standing,
+            version,
+            undated,
+            first,
+            last,
+            accepted,
+            arrived,
+            updated,
+            master,
+            children,
+            removals,
+            source,
+            log,
+            stale,
+        } = self.clone();
+        let first = Ledger1 {
+            revision,
+            standing: standing.into(),
+            version,
+            undated,
+            first,
+            last,
+            accepted,
+            arrived,
+            updated,
+            master,
+            children,
+            removals: spans(removals),
+        };
+        let second = Ledger2 {
+            source: source.map(Source::from),
+            log: log.map(Log::from),
+            stale,
+        };
+        super::encode(first, second, bytes)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let (first, second): (Ledger1, Ledger2) = super::decode(bytes)?;
+        Ok(Self {
+            revision: first.revision,
+            standing: first.standing.into(),
+            version: first.version,
+            undated: first.undated,
+            first: first.first,
+            last: first.last,
+            accepted: first.accepted,
+            arrived: first.arrived,
+            updated: first.updated,
+            master: first.master,
+            children: first.children,
+            removals: spans(first.removals),
+            source: second.source.map(Source::into),
+            log: second.log.map(Log::into),
+            stale: second.stale,
+        })
+    }
+}
+
+fn spans<A: Into<B>, B>(spans: Vec<(A, A)>) -> Vec<(B, B)> {
+    Vec::from_iter(spans.into_iter().map(|(a, b)| (a.into(), b.into())))
+}
