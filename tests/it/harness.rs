@@ -64,3 +64,28 @@ async fn the_proxy_stalls_and_stops_and_the_service_follows_its_script() {
     let statuses = Vec::from_iter(service.requests().iter().map(|request| request.status));
     assert_eq!(statuses, [Some(503), None, Some(200)]);
 }
+
+#[tokio::test]
+async fn a_replica_merges_updates_and_keeps_its_foreign_keys() {
+    use serde_json::json;
+
+    let scene = Scene::new().await;
+    let replica = Replica::behind(&scene.service).foreign_key("sku", "lamp_id", "lamp");
+    let messages = [
+        ("lamp.created", json!({ "id": 1, "text": "a", "watts": 5 })),
+        (
+            "lamp.updated",
+            json!({ "id": 1, "text": UNAVAILABLE, "watts": 7 }),
+        ),
+        ("lamp.created", json!({ "id": 2 })),
+        ("lamp.deleted", json!({ "id": 2 })),
+        ("sku.created", json!({ "id": 3, "lamp_id": 9 })),
+    ];
+    let messages = messages.map(|(key, body)| Message::json(key, body));
+    scene
+        .relay_all("--kind lamp --kind sku --max-attempts 1", messages)
+        .await;
+    let lamp = json!({ "id": 1, "text": "a", "watts": 7 });
+    replica.assert_rows(&Rows::from([("lamp 1".to_owned(), lamp)]));
+    assert_eq!(scene.service.count(|it| it.status == Some(409)), 1);
+}
