@@ -1,3 +1,6 @@
+-- A 0.1.0 relay needs this column to get or renew a name.
+ALTER TABLE kinrelay_names RENAME COLUMN token TO ledger_id;
+
 ALTER TABLE kinrelay_receipts ADD COLUMN epoch INTEGER NOT NULL DEFAULT 0;
 
 CREATE TABLE kinrelay_notes (

@@ -70,7 +70,7 @@ impl List {
         let (((filter, limit), after), settings) =
             mistakes.or(filter.zip(limit).zip(after).zip(settings))?;
 
-        let mut store = doubts::open(settings).await?;
+        let mut store = doubts::open_to_read(settings).await?;
         let mut selection = Selection::new(state, filter, NEVER, after);
         let mut room = limit.unwrap_or(if json { usize::MAX } else { TABLE_ROWS });
         let (mut table, mut last, mut more) = (Vec::new(), None, false);

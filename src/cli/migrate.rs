@@ -19,6 +19,10 @@ pub struct Migrate {
     #[arg(long)]
     print: bool,
 
+    /// Print only the SQL that this store still lacks, and change nothing
+    #[arg(long, conflicts_with = "print")]
+    pending: bool,
+
     #[command(flatten)]
     store: StoreFlags,
 }
@@ -34,10 +38,11 @@ impl Migrate {
         let done = format!("The schema of {location} is up to date.");
         // All names share the schema.
         let name = String::new();
-        Store::open(Settings { location, name })
-            .await?
-            .close()
-            .await;
+        let settings = Settings { location, name };
+        if self.pending {
+            return terminal::write(&Store::pending_ddl(settings).await?);
+        }
+        Store::open(settings).await?.close().await;
         terminal::line(done)
     }
 }

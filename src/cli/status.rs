@@ -26,7 +26,7 @@ impl Status {
     pub async fn execute(self) -> anyhow::Result<()> {
         let mut mistakes = Mistakes::default();
         let settings = self.store.check(&mut mistakes);
-        let mut store = doubts::open(mistakes.or(settings)?).await?;
+        let mut store = doubts::open_to_read(mistakes.or(settings)?).await?;
         let status = report::status(&mut store, now()).await?;
         store.close().await;
         if self.output.json {

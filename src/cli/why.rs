@@ -26,7 +26,7 @@ pub struct Why {
 impl Why {
     pub async fn execute(self) -> anyhow::Result<()> {
         let (key, settings) = self.entity.check()?;
-        let mut store = doubts::open(settings).await?;
+        let mut store = doubts::open_to_read(settings).await?;
         doubts::doubt_kind(&mut store, key.kind()).await?;
         let why = report::why(&mut store, &key).await?;
         store.close().await;

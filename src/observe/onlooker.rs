@@ -28,9 +28,13 @@ impl Onlooker {
         }
         let store = match self.store.take() {
             Some(store) => store,
-            None => Store::open(self.settings.clone()).await?,
+            None => Store::open_existing(self.settings.clone()).await?,
         };
-        Ok(self.store.insert(store))
+        let store = self.store.insert(store);
+        if !store.is_current() {
+            store.read_version().await?;
+        }
+        Ok(store)
     }
 
     pub async fn close(&mut self) {

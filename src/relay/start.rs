@@ -161,11 +161,16 @@ pub async fn run(
     result
 }
 
-/// Waits for a store that is away. One that can never work is an error.
+/// Waits for a store that is away, or that an older relay uses. One that can never work is an error.
 async fn open(settings: store::Settings, observer: &Observer) -> Result<Store, StoreError> {
     let mut failures = 0;
     loop {
         match Store::open(settings.clone()).await {
+            // The store answers, so the console and the census can read it meanwhile.
+            Err(StoreError::OlderRelay(cause)) => {
+                observer.obstacle(Part::Writes, None);
+                observer.obstacle(Part::Name, Some(format!("standing by, as {cause}")));
+            }
             Err(error) if error.may_pass() => {
                 observer.obstacle(
                     Part::Writes,

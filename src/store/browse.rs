@@ -3,13 +3,12 @@
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use super::layout::{self, Column, Scope, Shelf};
 use super::read::LIST;
 use super::sql::Sql;
 use super::table::Cells;
-use super::{Record, Result, Settings, Store, StoreError};
+use super::{Record, Result, Store};
 use crate::message::Key;
 use crate::rules::{Entry, EntryId, Hold, Reason, State, Time};
 
@@ -67,23 +66,6 @@ impl Stored {
 }
 
 impl Store {
-    /// As [`Store::open`], but a mistyped location is an error and not a new, empty store.
-    pub async fn open_existing(settings: Settings) -> Result<Self> {
-        let mut store = Self::new(Arc::new(settings));
-        let has_tables = store.dialect().has_history.into();
-        let file = store.settings.location.file();
-        if file.is_some_and(|file| !file.exists())
-            || store.connection.number(has_tables).await? == 0
-        {
-            return Err(StoreError::Unusable(format!(
-                "there is no store at {}; give the --store that the relay runs with",
-                store.settings.location
-            )));
-        }
-        store.migrate().await?;
-        Ok(store)
-    }
-
     /// Whether this name has no ledger row and no entry.
     pub async fn is_blank(&mut self) -> Result<bool> {
         let (all, mut sql) = (self.scope.all_entities(), Sql::queries(self.dialect()));

@@ -53,6 +53,9 @@ pub enum StoreError {
     Timeout(Duration),
     #[error("a stored row cannot be read: {0}")]
     Corrupt(String),
+    /// The schema is outdated, and must stay so while a relay of an older release uses it.
+    #[error("{0}")]
+    OlderRelay(String),
     /// Trying again will not help.
     #[error("{0}")]
     Unusable(String),
@@ -88,19 +91,17 @@ pub struct Store {
     scope: Scope,
     connection: Connection,
     hunches: Hunches,
+    /// How many migrations the schema had had when that was last read.
+    version: usize,
 }
 
 impl Store {
-    /// Connects, and brings the schema up to date.
-    pub async fn open(settings: Settings) -> Result<Self> {
-        let mut store = Self::new(Arc::new(settings));
-        store.migrate().await?;
-        Ok(store)
-    }
-
     /// A handle on the same store, with a connection of its own.
     pub fn another(&self) -> Self {
-        Self::new(self.settings.clone())
+        Self {
+            version: self.version,
+            ..Self::new(self.settings.clone())
+        }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -119,6 +120,7 @@ impl Store {
             settings,
             connection,
             hunches: Hunches::default(),
+            version: 0,
         }
     }
 

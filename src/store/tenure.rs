@@ -1,10 +1,12 @@
 //! Who may run under a name: one relay, or any number that lock alike.
 
 use std::fs::{File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::sql::Sql;
-use super::table::Table;
+use super::table::{Cells, Table};
 use super::{Result, Store, StoreError};
 use crate::message::Digest;
 
@@ -28,10 +30,13 @@ pub enum Claim {
 }
 
 impl Tenure {
+    /// Relays share a name if this is equal, which it must not be across formats.
     fn holder(&self) -> String {
         match self {
             Self::Sole(token) => format!("a relay without --redis ({token:x})"),
-            Self::Shared(template) => format!("relays with --redis and --lock-key {template:?}"),
+            Self::Shared(template) => {
+                format!("relays with --redis and --lock-key {template:?} (format 2)")
+            }
         }
     }
 }
@@ -43,14 +48,8 @@ impl Store {
         let Some(database) = self.settings.location.file() else {
             return Ok(None);
         };
-        let unusable =
-            |error| StoreError::Unusable(format!("cannot lock {}: {error}", database.display()));
-        // Canonical, so that two spellings of the path meet at one lock.
-        let mut path = database.canonicalize().map_err(unusable)?.into_os_string();
-        path.push(format!(
-            "-{:.8}.lock",
-            Digest::of(&[self.settings.name.as_bytes()]).to_string()
-        ));
+        let unusable = |error| cannot_lock(database, error);
+        let path = lock_path(database, &self.settings.name)?;
         let file = File::options()
             .create(true)
             .append(true)
@@ -82,7 +81,7 @@ impl Store {
         let mut row = Table::default();
         row.bytes(name).bytes(token.as_bytes()).bytes(&[]);
         row.int(0).int(0).end_row();
-        let into = "kinrelay_names (name, token, holder, held_until, nudges)";
+        let into = "kinrelay_names (name, ledger_id, holder, held_until, nudges)";
         sql.push(dialect.begin)
             .insert(into, row, &dialect.or_keep("nudges"));
         // Relays that share may differ in their leases, and none may cut another's short.
@@ -104,7 +103,7 @@ impl Store {
         if matches!(tenure, Tenure::Shared(_)) {
             until(sql.push(" AND held_until < "));
         }
-        sql.push("); COMMIT; SELECT 0, token, holder FROM kinrelay_names WHERE name = ")
+        sql.push("); COMMIT; SELECT 0, ledger_id, holder FROM kinrelay_names WHERE name = ")
             .bytes(name);
         let mut claim = Claim::Refused("nobody".to_owned());
         self.connection
@@ -156,10 +155,54 @@ impl Store {
     /// Every name that a relay has run under.
     pub async fn names(&mut self) -> Result<Vec<String>> {
         let sql = "SELECT name FROM kinrelay_names ORDER BY name".into();
-        self.connection
-            .rows(sql, |row| {
-                Ok(String::from_utf8_lossy(&row.bytes(0)?).into_owned())
-            })
-            .await
+        self.connection.rows(sql, name_from).await
     }
+
+    /// The names that a relay has now, by a lease or by a lock on a file.
+    pub(super) async fn names_in_use(&mut self) -> Result<Vec<String>> {
+        let mut sql = Sql::new(self.dialect());
+        sql.push("SELECT name FROM kinrelay_names WHERE held_until > ")
+            .push(self.dialect().now);
+        let leased = self.connection.rows(sql.take(), name_from).await?;
+        let mut in_use = Vec::new();
+        for name in self.names().await? {
+            if leased.contains(&name) || self.is_locked(&name)? {
+                in_use.push(name);
+            }
+        }
+        Ok(in_use)
+    }
+
+    fn is_locked(&self, name: &str) -> Result<bool> {
+        let Some(database) = self.settings.location.file() else {
+            return Ok(false);
+        };
+        match File::open(lock_path(database, name)?).map(|file| file.try_lock()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) | Ok(Err(TryLockError::Error(error))) => Err(cannot_lock(database, error)),
+        }
+    }
+}
+
+fn name_from(row: &dyn Cells) -> Result<String> {
+    Ok(String::from_utf8_lossy(&row.bytes(0)?).into_owned())
+}
+
+/// Canonical, so that two spellings of the path meet at one lock.
+fn lock_path(database: &Path, name: &str) -> Result<PathBuf> {
+    let path = database.canonicalize();
+    let mut path = path
+        .map_err(|error| cannot_lock(database, error))?
+        .into_os_string();
+    path.push(format!(
+        "-{:.8}.lock",
+        Digest::of(&[name.as_bytes()]).to_string()
+    ));
+    Ok(path.into())
+}
+
+fn cannot_lock(database: &Path, error: io::Error) -> StoreError {
+    StoreError::Unusable(format!("cannot lock {}: {error}", database.display()))
 }

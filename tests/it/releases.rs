@@ -24,7 +24,7 @@ const FLAGS: &str = "--kind order --kind line --children order=line:/lines --kin
 
 /// Each table with its columns. Those in capitals are integers, and the first orders the rows.
 const TABLES: [(&str, &str); 5] = [
-    ("kinrelay_names", "name token holder HELD_UNTIL NUDGES"),
+    ("kinrelay_names", "name ledger_id holder HELD_UNTIL NUDGES"),
     ("kinrelay_ledger", "entity REVISION STANDING record"),
     ("kinrelay_receipts", "receipt EXPIRES EPOCH"),
     ("kinrelay_messages", "id place turn awaits entry message"),

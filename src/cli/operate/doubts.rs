@@ -5,8 +5,15 @@ use anyhow::bail;
 use super::terminal;
 use crate::store::{Settings, Store};
 
-/// A store that is in use under this name.
+/// A store that is in use under this name, brought up to date so that it can be written.
 pub async fn open(settings: Settings) -> anyhow::Result<Store> {
+    let mut store = open_to_read(settings).await?;
+    store.migrate().await?;
+    Ok(store)
+}
+
+/// A store that is in use under this name, in whatever format it has.
+pub async fn open_to_read(settings: Settings) -> anyhow::Result<Store> {
     let mut store = Store::open_existing(settings).await?;
     if let Some(doubt) = doubt_name(&mut store).await? {
         bail!(doubt);

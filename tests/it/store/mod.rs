@@ -2,6 +2,7 @@
 
 mod commits;
 mod reads;
+mod upgrade;
 mod upkeep;
 
 use std::time::Duration;

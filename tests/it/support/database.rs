@@ -88,6 +88,11 @@ impl Database {
         self.numbers(sql).await;
     }
 
+    /// As [`Database::execute`], for statements that may fail.
+    pub async fn attempt(&self, sql: &str) -> sqlx::Result<()> {
+        query::<i64>(self.engine, &self.url, sql).await.map(drop)
+    }
+
     /// The first column of each row, which must be a 64-bit integer.
     pub async fn numbers(&self, sql: &str) -> Vec<i64> {
         let rows = query(self.engine, &self.url, sql).await;
