@@ -169,7 +169,7 @@ impl Store {
         );
         for (inserted, on_conflict) in [(deferred, &keep[..]), (others, overwrite)] {
             self.bulk(sql, &inserted, &mut row, |sql, rows| {
-                sql.insert(into, rows, on_conflict)
+                sql.insert_private(into, rows, on_conflict)
             })
             .await?;
         }
@@ -193,8 +193,10 @@ impl Store {
             rows.bytes(id).int(part as i64).bytes(bytes);
             Ok(())
         };
-        self.bulk(sql, &parts, row, |sql, rows| sql.insert(into, rows, &keep))
-            .await
+        self.bulk(sql, &parts, row, |sql, rows| {
+            sql.insert_private(into, rows, &keep)
+        })
+        .await
     }
 
     async fn update_messages(&mut self, sql: &mut Sql, writes: &[&Write]) -> Result<()> {
@@ -205,13 +207,15 @@ impl Store {
                 _ => None,
             }));
         }
-        let scope = self.scope;
-        let update =
-            "UPDATE kinrelay_messages SET place = ?, turn = ?, awaits = ?, entry = ? WHERE id = ?";
+        // One statement may take them all, and must meet only the last word on each.
+        updated.reverse();
+        updated.sort_by_key(|(_, entry)| entry.id);
+        updated.dedup_by_key(|(_, entry)| entry.id);
+        let (scope, update) = (self.scope, self.dialect().update_message);
         let row = |rows: &mut Table, &(key, entry): &(&Key, &Entry)| {
             describe(rows, scope, key, entry).map(drop)
         };
-        self.bulk(sql, &updated, row, |sql, rows| sql.for_each(update, rows))
+        self.bulk(sql, &updated, row, |sql, rows| sql.for_rows(update, rows))
             .await
     }
 

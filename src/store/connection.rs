@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::sql::Script;
 use super::sqlite::Sqlite;
-use super::table::Cells;
+use super::table::{Cells, Table, Value};
 use super::{Location, Result, StoreError};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
@@ -112,10 +112,43 @@ impl Driver {
                 .await?
                 .rows()
                 .try_for_each(|row| each(&row)),
-            Self::Postgres(connection) => stream(connection, script.text, each).await,
+            Self::Postgres(connection) if script.bound.is_empty() => {
+                stream(connection, script.text, each).await
+            }
+            Self::Postgres(connection) => {
+                for (text, rows) in script.steps() {
+                    match rows {
+                        Some(rows) => with_arrays(connection, text, rows).await?,
+                        None => stream(&mut *connection, text.to_owned(), each).await?,
+                    }
+                }
+                Ok(())
+            }
             Self::MySql(connection) => stream(connection, script.text, each).await,
         }
     }
+}
+
+/// Runs a statement that returns nothing, with each column of `rows` as a parameter. It has no
+/// name, so within a transaction it passes through any pooler.
+async fn with_arrays(connection: &mut PgConnection, sql: &str, rows: &Table) -> Result<()> {
+    let mut query = sqlx::query(AssertSqlSafe(sql)).persistent(false);
+    for column in 0..rows.width() {
+        let (mut numbers, mut bytes) = (Vec::new(), Vec::new());
+        for row in rows.rows() {
+            match row.value(column) {
+                Value::Int(number) => numbers.push(number),
+                Value::Bytes(value) => bytes.push(Some(value)),
+                Value::Null => bytes.push(None),
+            }
+        }
+        query = match numbers.is_empty() {
+            true => query.bind(bytes),
+            false => query.bind(numbers),
+        };
+    }
+    query.execute(connection).await?;
+    Ok(())
 }
 
 fn stream<'a, E>(

@@ -23,7 +23,7 @@ pub(super) struct Dialect {
     /// A transaction is sent on once there is this much of it, as text.
     pub packet: usize,
     /// What ends each such packet and what starts the next, so that a client that freezes or
-    /// vanishes between the two does not keep its row locks.
+    /// vanishes between the two does not keep its row locks. PostgreSQL's `begin` sees to that.
     pub between_packets: (&'static str, &'static str),
     /// Goes before queries. With `index`, it keeps a planner that has stale statistics, as it has
     /// for a table that has just filled, from sorting or scanning where an index gives the order.
@@ -33,6 +33,8 @@ pub(super) struct Dialect {
     /// Overwrites ledger rows, and breaks `NOT NULL` unless each is at the revision before.
     pub revise: &'static str,
     pub overwrite_message: &'static str,
+    /// Takes a place, a turn, what is awaited, an entry and an id.
+    pub update_message: &'static str,
     /// `{}` is any column.
     keep: &'static str,
     /// The database's clock, in milliseconds since 1970.
@@ -57,6 +59,9 @@ const ON_CONFLICT_REVISE: &str = " ON CONFLICT (entity) DO UPDATE SET standing =
 const ON_CONFLICT_OVERWRITE: &str = " ON CONFLICT (id) DO UPDATE SET place = excluded.place, \
     turn = excluded.turn, awaits = excluded.awaits, entry = excluded.entry";
 
+const UPDATE_EACH: &str =
+    "UPDATE kinrelay_messages SET place = ?, turn = ?, awaits = ?, entry = ? WHERE id = ?";
+
 pub(super) const SQLITE: Dialect = Dialect {
     migrations: &[
         include_str!("../../migrations/sqlite/0001_initial.sql"),
@@ -73,6 +78,7 @@ pub(super) const SQLITE: Dialect = Dialect {
     index: Some((" INDEXED BY ", "")),
     revise: ON_CONFLICT_REVISE,
     overwrite_message: ON_CONFLICT_OVERWRITE,
+    update_message: UPDATE_EACH,
     keep: " ON CONFLICT DO NOTHING",
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     has_history: "SELECT count(*) FROM sqlite_master WHERE name = 'kinrelay_migrations'",
@@ -90,15 +96,20 @@ pub(super) const POSTGRES: Dialect = Dialect {
     bulk: Bulk::Arrays,
     session: "",
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; \
-        SET LOCAL lock_timeout = '20s'; \
+        SET LOCAL lock_timeout = '20s'; SET LOCAL idle_in_transaction_session_timeout = '10s'; \
         SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';",
     packet: 256 << 10,
-    between_packets: ("SET LOCAL idle_in_transaction_session_timeout = '10s';", ""),
+    between_packets: ("", ""),
     steer: "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; \
         SET LOCAL jit = off;",
     index: None,
     revise: ON_CONFLICT_REVISE,
     overwrite_message: ON_CONFLICT_OVERWRITE,
+    // The ANY keeps a planner that has stale statistics from reading the whole table for the join.
+    update_message: "UPDATE kinrelay_messages AS stored \
+        SET place = given.place, turn = given.turn, awaits = given.awaits, entry = given.entry \
+        FROM unnest($1, $2, $3, $4, $5) AS given (place, turn, awaits, entry, id) \
+        WHERE stored.id = given.id AND stored.id = ANY ($5)",
     keep: " ON CONFLICT DO NOTHING",
     now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
     has_history: "SELECT count(*) FROM pg_tables \
@@ -131,6 +142,7 @@ pub(super) const MYSQL: Dialect = Dialect {
         revision = CASE WHEN revision = VALUES(revision) - 1 THEN VALUES(revision) END",
     overwrite_message: " ON DUPLICATE KEY UPDATE place = VALUES(place), turn = VALUES(turn), \
         awaits = VALUES(awaits), entry = VALUES(entry)",
+    update_message: UPDATE_EACH,
     // INSERT IGNORE would hide other errors too.
     keep: " ON DUPLICATE KEY UPDATE {} = {}",
     now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",

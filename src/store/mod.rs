@@ -3,7 +3,8 @@
 //! Every column is an integer or bytes, so a statement can be text with decimal and hexadecimal
 //! literals. That needs no escaping, sends a whole batch to a server in one round trip, and passes
 //! through any connection pooler. SQLite, which has no round trips, is given a batch's values
-//! through prepared statements. `layout` says what the bytes are.
+//! through prepared statements, and PostgreSQL, which logs a failed statement's text, is given
+//! messages as parameters. `layout` says what the bytes are.
 
 mod browse;
 mod commit;

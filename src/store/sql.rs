@@ -7,25 +7,41 @@ use super::dialect::{Bulk, Dialect};
 use super::layout::Column;
 use super::table::{Table, Value};
 
-/// Statements for one round trip.
+/// Statements for one round trip, unless a server is given some that are [`Bound`].
 #[derive(Default)]
 pub(super) struct Script {
     pub text: String,
-    /// In order. Only [`Bulk::Prepared`] makes any.
-    pub repeats: Vec<Repeat>,
+    /// In order. [`Bulk::Lists`] makes none.
+    pub bound: Vec<Bound>,
 }
 
-/// A statement that is run for each of some rows, which fill its `?`s.
-pub(super) struct Repeat {
+/// A statement whose values are not in its text. Under [`Bulk::Prepared`] it is run for each row,
+/// which fills its `?`s. Under [`Bulk::Arrays`] each column is one parameter.
+pub(super) struct Bound {
     pub span: Range<usize>,
     pub rows: Table,
+}
+
+impl Script {
+    /// Each bound statement with its rows, and the text around those, in order.
+    pub fn steps(&self) -> Vec<(&str, Option<&Table>)> {
+        let (mut steps, mut done) = (Vec::new(), 0);
+        for Bound { span, rows } in &self.bound {
+            steps.push((&self.text[done..span.start], None));
+            steps.push((&self.text[span.clone()], Some(rows)));
+            done = span.end;
+        }
+        steps.push((&self.text[done..], None));
+        steps.retain(|(text, _)| !text.trim_start_matches(';').is_empty());
+        steps
+    }
 }
 
 impl From<&str> for Script {
     fn from(text: &str) -> Self {
         Self {
             text: text.to_owned(),
-            repeats: Vec::new(),
+            bound: Vec::new(),
         }
     }
 }
@@ -51,7 +67,7 @@ impl Sql {
     }
 
     pub fn len(&self) -> usize {
-        let values = self.script.repeats.iter().map(|repeat| repeat.rows.size());
+        let values = self.script.bound.iter().map(|bound| bound.rows.size());
         self.script.text.len() + values.sum::<usize>()
     }
 
@@ -95,7 +111,7 @@ impl Sql {
         } else if self.dialect.bulk == Bulk::Prepared {
             let mut rows = Table::default();
             keys.iter().for_each(|key| rows.bytes(key).end_row());
-            self.push(" = ?").repeat(rows);
+            self.push(" = ?").bind(rows);
         } else {
             self.is_in(&keys).push(";");
         }
@@ -103,7 +119,7 @@ impl Sql {
 
     /// Inserts at least one row `into` a table and its columns.
     pub fn insert(&mut self, into: &'static str, rows: Table, on_conflict: &str) {
-        let width = rows.rows().next().map_or(0, |row| row.values().count());
+        let width = rows.width();
         self.push("INSERT INTO ").push(into);
         match self.dialect.bulk {
             Bulk::Prepared => self
@@ -120,15 +136,30 @@ impl Sql {
         };
         self.script.text.push_str(on_conflict);
         match self.dialect.bulk {
-            Bulk::Prepared => self.repeat(rows),
+            Bulk::Prepared => self.bind(rows),
             Bulk::Lists | Bulk::Arrays => _ = self.push(";"),
         }
     }
 
-    /// `statement` once for each of `rows`, whose values fill its `?`s.
-    pub fn for_each(&mut self, statement: &'static str, rows: Table) {
-        if self.dialect.bulk == Bulk::Prepared {
-            return self.push(statement).repeat(rows);
+    /// As [`Sql::insert`], for rows that hold any part of a message or of an answer. PostgreSQL
+    /// logs the text of a statement that fails, but not its parameters.
+    pub fn insert_private(&mut self, into: &'static str, rows: Table, on_conflict: &str) {
+        if self.dialect.bulk != Bulk::Arrays {
+            return self.insert(into, rows, on_conflict);
+        }
+        self.push("INSERT INTO ").push(into).push(" SELECT ");
+        self.joined(1..=rows.width(), |sql, number| {
+            sql.push("unnest($").int(number as i64).push(")")
+        });
+        self.script.text.push_str(on_conflict);
+        self.bind(rows);
+    }
+
+    /// Runs `statement` for `rows`, which are as private as those of [`Sql::insert_private`]. Its
+    /// parameters are as [`Bound`] says.
+    pub fn for_rows(&mut self, statement: &'static str, rows: Table) {
+        if self.dialect.bulk != Bulk::Lists {
+            return self.push(statement).bind(rows);
         }
         for row in rows.rows() {
             let mut values = row.values();
@@ -170,9 +201,9 @@ impl Sql {
         self.script.text.rfind(';').map_or(0, |at| at + 1)
     }
 
-    fn repeat(&mut self, rows: Table) {
+    fn bind(&mut self, rows: Table) {
         let span = self.statement_start()..self.script.text.len();
-        self.script.repeats.push(Repeat { span, rows });
+        self.script.bound.push(Bound { span, rows });
         self.push(";");
     }
 

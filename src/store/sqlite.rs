@@ -75,13 +75,13 @@ impl Worker {
     }
 
     fn run(&self, script: Script) -> rusqlite::Result<Table> {
-        let (mut found, mut done) = (Table::default(), 0);
-        for repeat in &script.repeats {
-            self.run_once(&script.text[done..repeat.span.start], &mut found)?;
-            self.repeat(&script.text[repeat.span.clone()], &repeat.rows, &mut found)?;
-            done = repeat.span.end;
+        let mut found = Table::default();
+        for (text, rows) in script.steps() {
+            match rows {
+                Some(rows) => self.repeat(text, rows, &mut found)?,
+                None => self.run_once(text, &mut found)?,
+            }
         }
-        self.run_once(&script.text[done..], &mut found)?;
         Ok(found)
     }
 

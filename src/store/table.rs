@@ -76,6 +76,10 @@ impl Table {
         2 * self.bytes.len() + 8 * self.cells.len()
     }
 
+    pub fn width(&self) -> usize {
+        self.ends.first().copied().unwrap_or(0)
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         let starts = std::iter::once(&0).chain(&self.ends);
         starts.zip(&self.ends).map(|(&start, &end)| Row {

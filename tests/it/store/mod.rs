@@ -2,6 +2,7 @@
 
 mod commits;
 mod reads;
+mod server_logs;
 mod upgrade;
 mod upkeep;
 
