@@ -11,6 +11,7 @@
 pub mod broker;
 pub mod cli;
 mod clock;
+mod database_url;
 pub mod lock;
 pub mod message;
 pub mod observe;

@@ -1,13 +1,18 @@
-//! The client side of TLS, for the broker, the service, Redis and a collector of spans.
+//! The client side of TLS, for the broker, the service, Redis, databases and a collector of spans.
 
 use std::io;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
+
+const NO_AUTHORITY: &str = "this system trusts no authority; name a CA file";
 
 /// A connection, encrypted or not.
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -56,24 +61,13 @@ pub struct Files<'a> {
 
 /// An error names the file at fault, and quotes none of it.
 pub fn client_config(files: Files) -> Result<Arc<ClientConfig>, String> {
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is what sqlx uses"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider)
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .with_root_certificates(authorities(files.ca)?);
-    let config = match (files.cert, files.key) {
-        (None, None) => builder.with_no_client_auth(),
-        (None, Some(key)) => return Err(format!("the key {key:?} needs its certificate too")),
-        (Some(cert), key) => {
-            let key = key.unwrap_or(cert);
-            builder
-                .with_client_auth_cert(certificates(cert)?, private_key(key)?)
-                .map_err(|error| format!("cannot use {cert:?} with the key in {key:?}: {error}"))?
-        }
+    let config = match identity(files.cert, files.key)? {
+        None => builder.with_no_client_auth(),
+        Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
     };
     Ok(Arc::new(config))
 }
@@ -81,6 +75,42 @@ pub fn client_config(files: Files) -> Result<Arc<ClientConfig>, String> {
 /// The text of a CA file that has been checked, for a library that sets up TLS by itself.
 pub fn authorities_pem(path: &str) -> Result<String, String> {
     authorities(Some(path)).and_then(|_| read(path))
+}
+
+/// Like [`authorities_pem`], of the authorities that the system trusts.
+pub fn system_authorities_pem() -> Result<String, String> {
+    let found = rustls_native_certs::load_native_certs().certs.into_iter();
+    let valid = found.filter(|it| RootCertStore::empty().add(it.clone()).is_ok());
+    let pem = String::from_iter(valid.map(|it| {
+        let text = BASE64_STANDARD.encode(it);
+        format!("-----BEGIN CERTIFICATE-----\n{text}\n-----END CERTIFICATE-----\n")
+    }));
+    match pem.is_empty() {
+        true => Err(NO_AUTHORITY.to_owned()),
+        false => Ok(pem),
+    }
+}
+
+/// The client's certificate with its key, from the files that [`Files`] describes.
+pub fn identity(cert: Option<&str>, key: Option<&str>) -> Result<Option<CertifiedKey>, String> {
+    match (cert, key) {
+        (None, None) => Ok(None),
+        (None, Some(key)) => Err(format!("the key {key:?} needs its certificate too")),
+        (Some(cert), key) => {
+            let key = key.unwrap_or(cert);
+            CertifiedKey::from_der(certificates(cert)?, private_key(key)?, &provider())
+                .map(Some)
+                .map_err(|error| format!("cannot use {cert:?} with the key in {key:?}: {error}"))
+        }
+    }
+}
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is what sqlx uses"
+)]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 fn authorities(ca: Option<&str>) -> Result<RootCertStore, String> {
@@ -92,7 +122,7 @@ fn authorities(ca: Option<&str>) -> Result<RootCertStore, String> {
     match (roots.is_empty(), ca) {
         (false, _) => Ok(roots),
         (true, Some(path)) => Err(format!("{path:?} holds no valid certificate")),
-        (true, None) => Err("this system trusts no authority; name a CA file".to_owned()),
+        (true, None) => Err(NO_AUTHORITY.to_owned()),
     }
 }
 

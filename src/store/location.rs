@@ -4,12 +4,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use sqlx::ConnectOptions;
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
 use super::dialect::{Dialect, MYSQL, POSTGRES, SQLITE};
+use crate::database_url;
 
 /// Where a store is. It prints without credentials.
 #[derive(Clone)]
@@ -23,27 +23,6 @@ impl FromStr for Location {
     type Err = String;
 
     fn from_str(url: &str) -> Result<Self, String> {
-        let invalid = |error: sqlx::Error| {
-            format!("the URL is not valid ({error}); percent-encode its password")
-        };
-        // The drivers read these only when they connect, and their errors do not name the file.
-        for (option, path) in url::Url::parse(url).iter().flat_map(url::Url::query_pairs) {
-            let is_file = option.starts_with("ssl")
-                && ["ca", "cert", "key"]
-                    .iter()
-                    .any(|end| option.ends_with(end));
-            if is_file && path.contains("-----BEGIN") {
-                return Err(format!(
-                    "{option} must name a file, and not hold its contents"
-                ));
-            }
-            if is_file && let Err(error) = std::fs::File::open(&*path) {
-                return Err(format!(
-                    "cannot read {path:?}, which {option} names: {error}"
-                ));
-            }
-        }
-        // A logged statement would hold message bodies.
         match url.split_once(':').map(|(scheme, _)| scheme) {
             Some("sqlite") if url.contains(":memory:") || url.contains("mode=memory") => {
                 Err("a store in memory would lose its messages; name a file".to_owned())
@@ -67,20 +46,14 @@ impl FromStr for Location {
                 }
             }
             Some("postgres" | "postgresql") => {
-                // PgBouncer refuses a connection that sets extra_float_digits.
-                let options = PgConnectOptions::from_str(url)
-                    .map_err(invalid)?
-                    .extra_float_digits(None);
-                Ok(Self::Postgres(Box::new(
-                    options.disable_statement_logging(),
-                )))
+                Ok(Self::Postgres(database_url::postgres(url)?.into()))
             }
             Some("mysql" | "mariadb") => {
-                let options = MySqlConnectOptions::from_str(url).map_err(invalid)?;
+                let options = database_url::mysql(url)?;
                 if options.get_database().is_none() {
                     return Err("name a database, as in mysql://user@host/shop".to_owned());
                 }
-                Ok(Self::MySql(Box::new(options.disable_statement_logging())))
+                Ok(Self::MySql(options.into()))
             }
             _ => Err("write a sqlite://, postgres:// or mysql:// URL".to_owned()),
         }
@@ -136,20 +109,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_options_that_name_files_are_opened_and_quoted() {
-        let parse = |query| format!("postgres://db/relay?{query}").parse::<Location>();
-        assert!(
-            parse("sslrootcert=/no/such/file")
-                .unwrap_err()
-                .contains("/no/such/file")
-        );
-        assert!(
-            !parse("sslkey=-----BEGIN%20hunter2")
-                .unwrap_err()
-                .contains("hunter2")
-        );
-        for query in ["sslpassword=hunter2", "ssl=true"] {
-            assert!(parse(query).is_ok(), "{query}");
+    fn a_file_that_an_option_names_is_read_at_once() {
+        for url in [
+            "postgres://db/relay?sslrootcert",
+            "mysql://db/relay?ssl-cert",
+        ] {
+            let refusal = format!("{url}=/no/such/file")
+                .parse::<Location>()
+                .unwrap_err();
+            assert!(refusal.contains("/no/such/file"), "{refusal}");
         }
     }
 

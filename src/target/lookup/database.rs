@@ -17,6 +17,7 @@ use sqlx::{
 };
 
 use super::query::Query;
+use crate::database_url;
 use crate::target::idle::Idle;
 
 const IDLE: Duration = Duration::from_secs(30);
@@ -56,21 +57,23 @@ enum Found {
 }
 
 impl Database {
-    /// Errors quote none of `url`.
+    /// Errors quote no password.
     pub fn new(url: &str) -> Result<Self, String> {
         let options = match url.split_once(':').unwrap_or_default().0 {
-            "sqlite" => SqliteConnectOptions::from_str(url)
-                .map(|it| Options::Sqlite(it.read_only(true).create_if_missing(false))),
-            // PgBouncer refuses the setting, and named statements would outlive a transaction.
-            "postgres" | "postgresql" => PgConnectOptions::from_str(url).map(|it| {
-                Options::Postgres(it.extra_float_digits(None).statement_cache_capacity(0))
-            }),
-            "mysql" | "mariadb" => MySqlConnectOptions::from_str(url).map(Options::MySql),
+            "sqlite" => {
+                let options = SqliteConnectOptions::from_str(url);
+                let options =
+                    options.or(Err("the URL is malformed; write it like sqlite://shop.db"))?;
+                Options::Sqlite(options.read_only(true).create_if_missing(false))
+            }
+            // Named statements would outlive a transaction, which a pooler does not allow.
+            "postgres" | "postgresql" => {
+                Options::Postgres(database_url::postgres(url)?.statement_cache_capacity(0))
+            }
+            "mysql" | "mariadb" => Options::MySql(database_url::mysql(url)?),
             _ => return Err("the URL starts with sqlite://, postgres:// or mysql://".to_owned()),
         };
-        let form =
-            "the URL is malformed; write it like postgres://user:password@host:5432/database";
-        let (options, idle) = (options.or(Err(form))?, Idle::new(IDLE));
+        let idle = Idle::new(IDLE);
         Ok(Self { options, idle })
     }
 

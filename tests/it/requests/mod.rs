@@ -29,7 +29,7 @@ fn product(action: &str, id: &str) -> Message {
 }
 
 /// What `flags` make for the kind `product`, without a relay around it.
-fn adapters(flags: &[&str]) -> (Target, Lookups) {
+pub fn adapters(flags: &[&str]) -> (Target, Lookups) {
     let adapters = check_flags(flags.iter().copied(), |flags: RequestFlags, mistakes| {
         flags.check(&["product"], None, None, mistakes)
     });

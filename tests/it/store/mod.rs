@@ -3,6 +3,7 @@
 mod commits;
 mod reads;
 mod server_logs;
+mod tls;
 mod upgrade;
 mod upkeep;
 
