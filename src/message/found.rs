@@ -4,12 +4,15 @@ use std::borrow::Cow;
 
 use super::json::Json;
 use super::tuple;
+use super::version::native_time;
 
 /// Never null.
 #[derive(Clone)]
 pub(super) enum Found<'a> {
     Json(Json<'a>),
     Text(Cow<'a, str>),
+    /// An attribute of a CloudEvent that came as an AMQP timestamp.
+    Time(u64),
     /// A header's array.
     List(Vec<Found<'a>>),
     Tuple(Vec<Found<'a>>),
@@ -20,17 +23,27 @@ impl<'a> Found<'a> {
         match self {
             Found::Json(json) => json.text(),
             Found::Text(text) => text.clone(),
+            Found::Time(count) => count.to_string().into(),
             Found::List(parts) | Found::Tuple(parts) => {
                 tuple::join(parts.iter().map(Found::text)).into()
             }
         }
     }
 
+    /// As [`Found::text`], which goes into digests, but with a time in RFC 3339.
+    pub fn written(&self) -> Cow<'a, str> {
+        let time = match self {
+            Found::Time(count) => native_time((*count).into()),
+            _ => None,
+        };
+        time.map_or_else(|| self.text(), |time| time.to_string().into())
+    }
+
     /// Whether it is text or a number.
     pub fn is_scalar(&self) -> bool {
         match self {
-            Found::Json(json) => !json.raw().starts_with(['{', '[', 't', 'f']),
-            Found::Text(_) => true,
+            Found::Json(json) => json.is_scalar(),
+            Found::Text(_) | Found::Time(_) => true,
             Found::List(_) | Found::Tuple(_) => false,
         }
     }

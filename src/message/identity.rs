@@ -8,7 +8,7 @@ use super::kind::cause;
 use super::payload::{Focus, Parts};
 use super::scope::Scope;
 use super::selector::Source;
-use super::{Change, Digest, Facts, Identity, Key, Op, Order, Selector};
+use super::{Change, Digest, Identity, Key, Op, Selector, Version};
 
 /// A whole UUID.
 const MAX_LABEL_PREFIX: usize = 36;
@@ -66,7 +66,8 @@ fn identify<'k>(
         Focus::Item { position, .. } => Some(position),
         _ => None,
     };
-    let message = (parts.frame.position).filter(|_| !key.is_some_and(|key| key.own_to_message));
+    let own_key = key.is_some_and(|key| key.own_to_message) && !parts.frame.is_derived();
+    let message = parts.frame.position.filter(|_| !own_key);
     let item = item.filter(|_| !key.is_some_and(|key| key.own_to_item));
     let [message, item] =
         [message, item].map(|at| at.map_or(0, |at| at.wrapping_add(1)).to_le_bytes());
@@ -93,12 +94,11 @@ pub(super) fn of_entity(
 }
 
 /// The ledger does not keep a snapshot's version, so a receipt must tell a repeat.
-pub(super) fn of_snapshot(facts: &Facts) -> Option<Identity> {
-    let version = (facts.version.as_ref()).filter(|_| facts.order == Order::Snapshot)?;
-    Some(Identity {
-        digest: Digest::of(&[version.as_str().as_bytes(), &facts.content.0]),
+pub(super) fn of_snapshot(version: &Version, content: Digest) -> Identity {
+    Identity {
+        digest: Digest::of(&[version.as_str().as_bytes(), &content.0]),
         trusted: false,
-    })
+    }
 }
 
 /// A plain event's identity holds for one queue. Its label starts as its id does, so that ids

@@ -139,6 +139,11 @@ impl<'a> Json<'a> {
         self.raw().starts_with('[')
     }
 
+    /// Whether it is text or a number.
+    pub fn is_scalar(self) -> bool {
+        !self.raw().starts_with(['{', '[', 't', 'f', 'n'])
+    }
+
     /// What a string holds; of anything else, its JSON.
     pub fn text(self) -> Cow<'a, str> {
         unquote(self.raw())
@@ -167,6 +172,27 @@ impl<'a> Json<'a> {
     /// The values of an array or an object.
     pub fn members(self) -> Result<impl ExactSizeIterator<Item = Self>, &'static str> {
         Ok(self.index()?.iter().map(move |(_, node)| self.to(node)))
+    }
+
+    /// A member that is there, not null and readable.
+    pub fn field(self, name: &str) -> Option<Self> {
+        let member = self.opened().member(name).ok()?;
+        member.filter(|it| !it.is_null())
+    }
+
+    /// Whether the member `name` has this text.
+    pub fn says(self, name: &str, text: &str) -> bool {
+        self.field(name).is_some_and(|it| it.text() == text)
+    }
+
+    /// The names and values of an object. Anything else has none.
+    pub fn fields(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+        let this = self.opened();
+        let members = this.index().ok().filter(|_| this.is_object());
+        let field = move |(name, node): &'a (Span, Node)| {
+            (unquote(&this.document[name.range()]), this.to(node))
+        };
+        members.unwrap_or_default().iter().map(field)
     }
 
     /// This value's text, with `new` in place of the value at `pointer`, if there is one.

@@ -3,18 +3,18 @@
 
 use std::borrow::Cow;
 
+use smol_str::SmolStr;
+
 use super::budget::Budget;
 use super::found::Found;
 use super::json::Json;
 use super::payload::Payload;
+use super::presets::debezium;
 use super::scope::{Scope, first};
 use super::selector::{Source, Term};
-use super::{Key, Kind, Op, Order, Parents, Selector, Version, tuple};
+use super::{Key, Kind, Parents, Selector, Version, tuple};
 
 const MAX_PARENTS: usize = 256;
-
-/// Above it, a whole number is taken for a time or a position in a log.
-const MAX_COUNTER: i128 = 999_999_999;
 
 /// `problem`, with the flag that met it.
 pub(super) fn cause(flag: &str, selector: &Selector, problem: &str) -> String {
@@ -32,36 +32,19 @@ impl Kind {
         Ok(Key::new(&self.name, &id))
     }
 
-    pub(super) fn version(
-        &self,
-        scope: &Scope,
-        op: Op,
-    ) -> Result<Option<(Version, Order)>, String> {
-        let Some(from) = &self.version_from else {
-            return Ok(None);
-        };
-        let fail = |problem: &str| cause("--version-from", &from.selector, problem);
-        let found = scope.find(&from.selector).map_err(fail)?;
-        let text = found.as_ref().map(version_text).transpose().map_err(fail)?;
-        let version = match text.filter(|text| !text.is_empty()) {
-            Some(text) => {
-                Version::checked(&text).map_err(|it| fail(&format!("the version {it}")))?
+    /// The kinds of parent of which a partial row says nothing.
+    pub(super) fn unnamed_parents(&self, scope: &Scope) -> Vec<SmolStr> {
+        let mut kinds = Vec::<SmolStr>::new();
+        for (kind, selector) in &self.parents {
+            let unnamed = match scope.find(selector) {
+                Ok(Some(found)) => debezium::is_unavailable(&found),
+                _ => scope.leaves_out(selector),
+            };
+            if unnamed && !kinds.iter().any(|it| it == kind) {
+                kinds.push(kind.into());
             }
-            None if from.optional || op == Op::Delete => return Ok(None),
-            None if scope.item.is_some() => {
-                return Err(fail(
-                    "the item has no version; root:/pointer reads the envelope's",
-                ));
-            }
-            None => return Err(fail("no version is there")),
-        };
-        let order = match (self.order, version.whole()) {
-            (Some(Order::Strict), None) => return Err(fail("--order strict needs a whole number")),
-            (Some(order), _) => order,
-            (None, Some(..=MAX_COUNTER)) => Order::Counter,
-            (None, _) => Order::Clock,
-        };
-        Ok(Some((version, order)))
+        }
+        kinds
     }
 
     /// An array names several parents.
@@ -75,7 +58,8 @@ impl Kind {
         for (kind, selector) in &self.parents {
             let fail =
                 |problem: &str| format!("--parent {}={kind}:{selector}: {problem}", self.name);
-            let Some(found) = scope.find(selector).map_err(fail)? else {
+            let found = scope.find(selector).map_err(fail)?;
+            let Some(found) = found.filter(|it| !debezium::is_unavailable(it)) else {
                 continue;
             };
             let mut add = |found: &Found| {
@@ -103,12 +87,16 @@ impl Kind {
         Ok(parents)
     }
 
-    /// As in SQL, a key of several columns refers to nothing if one of them is empty.
+    /// As in SQL, a key of several columns refers to nothing if one of them is empty. Its last
+    /// is the parent's own id, after those of a tenant or a database.
     fn means_no_parent(&self, found: &Found) -> bool {
-        let text = found.text();
-        text.is_empty()
-            || self.root_values.iter().any(|value| *value == text)
-            || matches!(found, Found::Tuple(parts) if parts.iter().any(|it| it.text().is_empty()))
+        let is_root = |found: &Found| {
+            let text = found.text();
+            text.is_empty() || self.root_values.iter().any(|value| *value == text)
+        };
+        is_root(found)
+            || matches!(found, Found::Tuple(parts)
+                if parts.last().is_some_and(is_root) || parts.iter().any(|it| it.text().is_empty()))
     }
 }
 
@@ -123,6 +111,30 @@ fn id<'s>(found: &Found<'s>) -> Result<Cow<'s, str>, &'static str> {
         id if id.len() > Key::MAX_ID => Err("the id is longer than 2048 bytes"),
         id => Ok(id),
     }
+}
+
+/// From the first alternative of `selector` that holds one. The error does not name the flag.
+pub(super) fn version(scope: &Scope, selector: &Selector) -> Result<Option<Version>, String> {
+    let mut outcome = Ok(None);
+    for term in selector.term.alternatives() {
+        match scope.term(term) {
+            Ok(None) => {}
+            Ok(Some(found)) => match version_of(&found)? {
+                None => {}
+                version => return Ok(version),
+            },
+            Err(problem) => outcome = Err(problem.to_owned()),
+        }
+    }
+    outcome
+}
+
+pub(super) fn version_of(found: &Found) -> Result<Option<Version>, String> {
+    if let Found::Time(_) = found {
+        let time = Version::parse(&found.written());
+        return Ok(Some(Version::of_event_time(time)));
+    }
+    Version::read(&version_text(found)?).map_err(|problem| format!("the version {problem}"))
 }
 
 fn version_text<'s>(found: &Found<'s>) -> Result<Cow<'s, str>, &'static str> {

@@ -19,31 +19,66 @@ const STEMS: [(Op, &[&str]); 2] = [
     (Op::Create, &["create", "creation", "insert", "added"]),
 ];
 
+/// What a message says was done.
+#[derive(Clone, Copy)]
+pub(super) enum Verb {
+    Plain(Op),
+    /// A create that undoes a delete.
+    Restore {
+        /// What the conditions alone make of it. Stored digests were made with that.
+        otherwise: Op,
+    },
+}
+
+impl Verb {
+    pub fn op(self) -> Op {
+        match self {
+            Verb::Plain(op) => op,
+            Verb::Restore { .. } => Op::Create,
+        }
+    }
+
+    pub fn digested(self) -> Op {
+        match self {
+            Verb::Plain(op) | Verb::Restore { otherwise: op } => op,
+        }
+    }
+}
+
 impl Kind {
-    pub(super) fn op(
+    pub(super) fn verb(
         &self,
         scope: &Scope,
         schema: &Schema,
         warnings: &Warnings,
-    ) -> Result<Op, String> {
-        if self.is_deleted(scope)? {
-            return Ok(Op::Delete);
+    ) -> Result<Verb, String> {
+        let implied = |op| {
+            self.preset_ops.contains(&op) && schema.preset.is_some_and(|it| it.implies(op, scope))
+        };
+        if implied(Op::Delete) || self.is_deleted(scope)? {
+            return Ok(Verb::Plain(Op::Delete));
         }
         let word = self.op_word(scope, &schema.kind_from)?;
         let text = word.as_deref().unwrap_or_default();
         let among = |words: &[&str]| words.iter().any(|it| it.eq_ignore_ascii_case(text));
         if among(&["delete", "deleted", "d"]) {
-            return Ok(Op::Delete);
+            return Ok(Verb::Plain(Op::Delete));
         }
-        let created = scope.first_holding(&self.create_when);
-        let created = created.map_err(|problem| format!("--create-when: {problem}"))?;
-        if created.is_some() || among(&["create", "created", "insert", "c"]) {
-            return Ok(Op::Create);
+        let created = implied(Op::Create)
+            || (scope.first_holding(&self.create_when))
+                .map_err(|problem| format!("--create-when: {problem}"))?
+                .is_some();
+        if among(&["restore", "restored", "undelete", "undeleted"]) {
+            let otherwise = if created { Op::Create } else { Op::Update };
+            return Ok(Verb::Restore { otherwise });
+        }
+        if created || among(&["create", "created", "insert", "c"]) {
+            return Ok(Verb::Plain(Op::Create));
         }
         if !among(&["update", "updated", "u"]) {
             self.doubt_update(word.as_deref(), scope, schema, warnings);
         }
-        Ok(Op::Update)
+        Ok(Verb::Plain(Op::Update))
     }
 
     /// Without an op's `word`, what the message calls its kind may tell the op.

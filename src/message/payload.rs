@@ -13,6 +13,9 @@ use super::{Change, Envelope, Key};
 
 pub(super) const JSON: &[u8] = b"application/json";
 
+/// Marks the position of a frame that the relay made from another.
+const DERIVED: u32 = 1 << 31;
+
 /// Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Message {
@@ -46,7 +49,7 @@ pub(super) struct Frame {
     /// Of a body that declares none.
     #[serde(with = "super::stored::charset")]
     pub charset: &'static Encoding,
-    /// Its place in a length-prefixed batch.
+    /// Its place in a length-prefixed batch, or among the messages that one was rewritten as.
     pub position: Option<u32>,
     /// The pointers to the array of items and then to those that run beside it.
     pub arrays: Vec<String>,
@@ -111,6 +114,17 @@ impl Frame {
             properties.content_encoding = None;
         }
         frame
+    }
+
+    /// Makes it the `n`th of the messages that the one at its position was rewritten as. They have
+    /// the original's keys, so only this tells their identities apart.
+    pub fn mark_derived(&mut self, n: u32) {
+        let original = self.position.map_or(0, |it| it.wrapping_add(1));
+        self.position = Some(DERIVED | original.wrapping_mul(1_000_003).wrapping_add(n));
+    }
+
+    pub fn is_derived(&self) -> bool {
+        self.position.is_some_and(|it| it & DERIVED != 0)
     }
 
     pub fn bodiless(&self) -> Self {
@@ -201,6 +215,11 @@ impl Message {
     /// Whether it is one of several that came in one delivery.
     pub fn is_part(&self) -> bool {
         self.parts.frame.position.is_some() || !matches!(self.parts.focus, Focus::Whole { .. })
+    }
+
+    /// Whether the two were read from one message, and so may go in one request.
+    pub fn shares_envelope(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.parts.frame, &other.parts.frame)
     }
 
     /// The request's body.

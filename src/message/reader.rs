@@ -8,6 +8,7 @@ use super::identity::{self, DedupeKey};
 use super::json::Document;
 use super::kind::cause;
 use super::payload::{Focus, Frame, Parts};
+use super::presets::{own_tables, rekey};
 use super::scope::Scope;
 use super::selector::Source;
 use super::unit::Unit;
@@ -81,6 +82,8 @@ impl Reader {
                     reading.message(Arc::new(frame), &mut changes);
                 }
             }
+            // Stored as dead, a row of the store that is too long would come back longer.
+            Err(_) if reading.drops(&Scope::new(&frame.body())) => {}
             Err(cause) => changes.push(reading.packed(Arc::new(frame), cause)),
         }
         if changes.len() > 1 {
@@ -116,6 +119,15 @@ impl Reader {
 }
 
 impl<'r> Reading<'r> {
+    /// Whether the message is about the relay's own tables, which it then warns of.
+    fn drops(&self, scope: &Scope) -> bool {
+        let own = own_tables::are_subject(self.schema, scope);
+        if own {
+            self.warnings.note_own_table();
+        }
+        own
+    }
+
     /// A message whose body cannot be unpacked. Its headers may still name its entity.
     fn packed(&self, frame: Arc<Frame>, cause: String) -> Change {
         let bodiless = frame.bodiless();
@@ -132,17 +144,33 @@ impl<'r> Reading<'r> {
 
     fn message(&self, frame: Arc<Frame>, changes: &mut Vec<Change>) {
         let body = frame.body();
-        let record = self.schema.record_from.as_ref();
-        let record = record.map_or_else(String::new, |it| Scope::new(&body).record_pointer(it));
+        let record = self.schema.record_pointer(&Scope::new(&body));
         let scope = Scope {
             record: &record,
             ..Scope::new(&body)
         };
+        if self.drops(&scope) {
+            return;
+        }
         let unit = self.unit(scope, frame.clone());
+        if let Some(origin) = self.schema.preset.and_then(|it| it.screen(&scope)) {
+            return changes.push(unit.aside(origin));
+        }
         if let Some(condition) = self.ignoring(&scope, |it| !is_about_items(it, &scope)) {
             return changes.push(unit.ignored(condition));
         }
         let matched = self.kind(&scope);
+        if let Match::Kind(kind) = matched
+            && let Some(update) = rekey::Update::of(self.schema, &scope)
+        {
+            match update.rewrite(&frame, kind, self.warnings) {
+                Ok(None) => {}
+                Ok(Some(frames)) => {
+                    return (frames.into_iter()).for_each(|it| self.message(Arc::new(it), changes));
+                }
+                Err(cause) => return changes.push(unit.nameless(kind, cause)),
+            }
+        }
         let batch = self.batch(&unit, &matched);
         if let Ok(Some(batch)) = &batch {
             return self.items(&unit, batch, &matched, changes);

@@ -1,12 +1,15 @@
 //! What the reading flags say, checked.
 
+use std::fmt;
+
 use encoding_rs::Encoding;
 
 use super::scope::Scope;
-use super::{Condition, Order, Pattern, Selector};
+use super::{Condition, Op, Order, Pattern, Preset, Selector};
 
 #[derive(Debug)]
 pub struct Schema {
+    pub preset: Option<Preset>,
     pub kinds: Vec<Kind>,
     pub kind_from: Selector,
     pub record_from: Option<Selector>,
@@ -56,6 +59,8 @@ pub struct Kind {
     pub op_from: OpFrom,
     pub create_when: Vec<Condition>,
     pub delete_when: Vec<Condition>,
+    /// The ops that the preset may tell from a message's type.
+    pub preset_ops: Vec<Op>,
     /// Each with the parent's kind.
     pub parents: Vec<(String, Selector)>,
     pub root_values: Vec<String>,
@@ -69,10 +74,23 @@ pub struct Kind {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct VersionFrom {
-    pub selector: Selector,
-    /// Whether a create or an update may lack one.
-    pub optional: bool,
+pub enum VersionFrom {
+    Selector {
+        selector: Selector,
+        /// Whether a create or an update may lack one.
+        optional: bool,
+    },
+    /// Wherever the preset's producer puts it.
+    Preset,
+}
+
+impl fmt::Display for VersionFrom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Selector { selector, .. } => selector.fmt(f),
+            Self::Preset => f.write_str("(the preset's)"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -92,11 +110,16 @@ pub enum Unmatched {
 }
 
 impl Schema {
-    /// Whether `--snapshot-when` holds.
+    /// Whether the preset or `--snapshot-when` says so.
     pub(super) fn is_snapshot(&self, scope: &Scope) -> bool {
-        self.snapshot_when
-            .iter()
-            .any(|condition| scope.holds(condition) == Ok(true))
+        let holds = |condition| scope.holds(condition) == Ok(true);
+        self.preset.is_some_and(|it| it.is_snapshot(scope)) || self.snapshot_when.iter().any(holds)
+    }
+
+    /// Where plain pointers start in the message of `scope`.
+    pub(super) fn record_pointer(&self, scope: &Scope) -> String {
+        let record = self.record_from.as_ref();
+        record.map_or_else(String::new, |it| scope.record_pointer(it))
     }
 
     pub(super) fn kind(&self, name: &str) -> Option<&Kind> {

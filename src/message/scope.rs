@@ -95,6 +95,32 @@ impl<'s, 'a> Scope<'s, 'a> {
         }
     }
 
+    /// The body, if it is JSON.
+    pub fn root(&self) -> Option<Json<'s>> {
+        self.body.json().ok()?
+    }
+
+    /// Whether the body lacks a field that `selector` reads, and has a null in none of them.
+    pub fn leaves_out(&self, selector: &Selector) -> bool {
+        let absent = |source: &Source| source.is_in_body() && matches!(self.json(source), Ok(None));
+        selector.term.any(&absent) && !selector.term.any(&|source| self.meets_null(source))
+    }
+
+    /// Whether `source` names a null, or something within one.
+    fn meets_null(&self, source: &Source) -> bool {
+        let start = match (source, self.item) {
+            (Source::Pointer(pointer), Some(item)) => Some((item, pointer.clone())),
+            _ => (self.root()).and_then(|root| Some((root, self.path(source, root)?.concat()))),
+        };
+        start.is_some_and(|(json, pointer)| {
+            let ends = pointer.match_indices('/').map(|(at, _)| at);
+            let mut values = ends
+                .chain([pointer.len()])
+                .map(|end| json.at(&pointer[..end]));
+            values.any(|value| matches!(value, Ok(Some(it)) if it.is_null()))
+        })
+    }
+
     /// The scope of the message that this item came in.
     pub fn without_item(&self) -> Self {
         Self {
@@ -130,7 +156,10 @@ impl<'s, 'a> Scope<'s, 'a> {
             && let Some(prefix) = self.cloud_event_prefix()
             && let Some(name) = pointer.strip_prefix('/').filter(|name| *name != "data")
         {
-            return Ok(self.header(prefix, name));
+            return Ok(match self.header_value(prefix, name) {
+                Some(Value::Timestamp(count)) => Some(Found::Time(*count)),
+                _ => self.header(prefix, name),
+            });
         }
         Ok(match source {
             Source::Header(name) => self.header("", name),
@@ -150,7 +179,7 @@ impl<'s, 'a> Scope<'s, 'a> {
     }
 
     /// The JSON that `source` names, null included.
-    fn json(&self, source: &Source) -> Lookup<'s, Json<'s>> {
+    pub fn json(&self, source: &Source) -> Lookup<'s, Json<'s>> {
         if let (Source::Pointer(pointer), Some(item)) = (source, self.item) {
             return item.at(pointer);
         }
@@ -219,7 +248,7 @@ impl<'s, 'a> Scope<'s, 'a> {
     }
 
     /// The header of that very name, else one that differs only in case.
-    fn header(&self, prefix: &str, name: &str) -> Option<Found<'s>> {
+    fn header_value(&self, prefix: &str, name: &str) -> Option<&'s Value> {
         let find = |same: fn(&[u8], &[u8]) -> bool| {
             self.body.envelope.headers.iter().find(|(key, _)| {
                 key.split_at_checked(prefix.len())
@@ -227,8 +256,12 @@ impl<'s, 'a> Scope<'s, 'a> {
             })
         };
         let (_, value) = find(<[u8]>::eq).or_else(|| find(<[u8]>::eq_ignore_ascii_case))?;
+        Some(value)
+    }
+
+    fn header(&self, prefix: &str, name: &str) -> Option<Found<'s>> {
         let text = |value: &'s Value| value.text().map(text_or_hex).map(Found::Text);
-        match value {
+        match self.header_value(prefix, name)? {
             Value::Array(values) => Some(Found::List(values.iter().filter_map(text).collect())),
             value => text(value),
         }

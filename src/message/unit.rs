@@ -5,12 +5,14 @@ use std::sync::Arc;
 use super::budget::Budget;
 use super::identity::{self, DedupeKey};
 use super::kind::{self, cause};
+use super::op::Verb;
 use super::payload::{Focus, Frame, Parts, Payload};
 use super::scope::Scope;
 use super::selector::Source;
 use super::warnings::Warnings;
 use super::{
-    Change, Condition, Digest, Facts, Key, Kind, Message, Op, Order, Origin, Schema, Selector,
+    Change, Condition, Deliver, Digest, Facts, Key, Kind, Message, Op, Origin, Schema, Selector,
+    Version,
 };
 
 pub(super) struct Unit<'s, 'a> {
@@ -31,23 +33,31 @@ impl Unit<'_, '_> {
             Err(cause) => return self.nameless(kind, &cause),
         };
         let mut facts = Facts::plain(Op::Update, Digest([0; 16]), self.origin(kind.together));
-        if let Err(cause) = self.read(kind, &key, &mut facts) {
+        let verb = kind.verb(&self.scope, self.schema, self.warnings);
+        let digested = verb.as_ref().map_or(Op::Update, |verb| verb.digested());
+        if let Err(cause) = verb.and_then(|verb| self.read(kind, &key, verb, &mut facts)) {
             facts.origin = Origin::Unreadable(cause);
             facts.parents.clear();
         }
-        self.finish(key, facts)
+        let label = self.snapshot_label(kind, &facts);
+        self.finish(key, facts, digested, label)
     }
 
-    fn read(&mut self, kind: &Kind, key: &Key, facts: &mut Facts) -> Result<(), String> {
-        facts.op = kind.op(&self.scope, self.schema, self.warnings)?;
-        if let Some((version, order)) = kind.version(&self.scope, facts.op)? {
-            let may_be_read_out = facts.op != Op::Delete && order != Order::Strict;
-            let read_out = may_be_read_out && self.schema.is_snapshot(&self.scope);
-            facts.order = if read_out { Order::Snapshot } else { order };
-            facts.version = Some(version);
-        }
+    fn read(
+        &mut self,
+        kind: &Kind,
+        key: &Key,
+        verb: Verb,
+        facts: &mut Facts,
+    ) -> Result<(), String> {
+        facts.op = verb.op();
+        facts.restores = matches!(verb, Verb::Restore { .. });
+        self.read_order(kind, facts)?;
         if facts.op != Op::Delete {
             facts.parents = kind.parents(&self.scope, key, self.budget)?;
+        }
+        if facts.op == Op::Update && kind.deliver == Deliver::Every {
+            facts.unnamed_parents = kind.unnamed_parents(&self.scope);
         }
         self.select_payload(kind.payload.as_ref(), facts.op)?;
         self.dedupe_key.as_ref()?;
@@ -57,7 +67,7 @@ impl Unit<'_, '_> {
     /// The change of an entity that is known to be unreadable.
     pub fn spoiled(self, key: Key, cause: String) -> Change {
         let facts = Facts::plain(Op::Update, Digest([0; 16]), Origin::Unreadable(cause));
-        self.finish(key, facts)
+        self.finish(key, facts, Op::Update, None)
     }
 
     /// An unreadable change without an id. It has no entity, so only its cause can name its kind.
@@ -65,10 +75,11 @@ impl Unit<'_, '_> {
         self.aside(Origin::Unreadable(format!("{cause} (kind {})", kind.name)))
     }
 
-    fn finish(self, key: Key, mut facts: Facts) -> Change {
-        facts.content = identity::content(&self.parts, facts.op);
+    fn finish(self, key: Key, mut facts: Facts, digested: Op, snapshot: Option<Version>) -> Change {
+        facts.content = identity::content(&self.parts, digested);
         let identity = identity::of_entity(&self.parts, self.dedupe_key(), facts.content);
-        facts.identity = identity.or_else(|| identity::of_snapshot(&facts));
+        facts.identity =
+            identity.or_else(|| Some(identity::of_snapshot(&snapshot?, facts.content)));
         Change {
             key,
             facts,
@@ -95,7 +106,10 @@ impl Unit<'_, '_> {
     /// A change of no entity.
     pub fn aside(self, origin: Origin) -> Change {
         let content = identity::content(&self.parts, Op::Update);
-        let (key, identity) = identity::of_event(&self.parts, self.dedupe_key(), content);
+        let (key, identity) = match origin {
+            Origin::Noise(_) => (Key::anonymous(), None),
+            _ => identity::of_event(&self.parts, self.dedupe_key(), content),
+        };
         Change {
             key,
             facts: Facts {

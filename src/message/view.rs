@@ -40,7 +40,7 @@ impl<'a> View<'a> {
     /// `None` where the value is absent or null. A string comes without its quotes, an object
     /// or array as its JSON, a tuple as `1,2`, and bytes that are not UTF-8 in hexadecimal.
     pub fn text(&self, selector: &Selector) -> Result<Option<Cow<'_, str>>, &str> {
-        Ok(self.scope().find(selector)?.map(|found| found.text()))
+        Ok(self.scope().find(selector)?.map(|found| found.written()))
     }
 
     pub fn holds(&self, condition: &Condition) -> Result<bool, &str> {

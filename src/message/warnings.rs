@@ -1,4 +1,6 @@
-//! Warnings about values that match no kind, and ops that may be misread.
+//! Warnings about values that match no kind, ops that may be misread, and the relay's own rows.
+
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
@@ -8,12 +10,16 @@ use super::{Op, Selector, Unmatched};
 const MAX_VALUES: usize = 256;
 pub(super) const MAX_WARNED_CHARS: usize = 100;
 
+const OWN_TABLES: &str = "the source captures the relay's own tables (kinrelay_*); their rows \
+    are dropped; leave them out of the capture, or keep the store in another database";
+
 /// The values that were warned of.
 #[derive(Debug, Default)]
 pub(super) struct Warnings {
     unmatched: Mutex<HashSet<Option<String>>>,
     /// Each with its warning.
     ops: Mutex<HashMap<String, String>>,
+    own_tables: AtomicBool,
 }
 
 impl Warnings {
@@ -34,6 +40,12 @@ impl Warnings {
         seen.insert(value.to_owned(), warning);
     }
 
+    pub fn note_own_table(&self) {
+        if !self.own_tables.swap(true, Ordering::Relaxed) {
+            tracing::warn!("{OWN_TABLES}");
+        }
+    }
+
     pub fn so_far(&self, kind_from: &Selector) -> Vec<String> {
         let unmatched = |value: &Option<String>| match value {
             Some(value) => {
@@ -43,6 +55,7 @@ impl Warnings {
         };
         let mut all = Vec::from_iter(self.unmatched.lock().iter().map(unmatched));
         all.extend(self.ops.lock().values().cloned());
+        all.extend((self.own_tables.load(Ordering::Relaxed)).then(|| OWN_TABLES.to_owned()));
         all.sort_unstable();
         all
     }

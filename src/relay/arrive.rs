@@ -123,10 +123,12 @@ impl Relay {
         let stalled = returns >= MANY_RETURNS || self.draining.is_some() || self.term.is_none();
         let mut batch = None;
         for change in changes {
-            let anonymous = change.key.is_anonymous();
+            let (anonymous, message) = (change.key.is_anonymous(), change.message.clone());
             let (key, mut entry) = Entry::of(change, self.rules.ids.next(self.now));
             if entry.facts.origin == Origin::Batch {
-                let batch = *batch.get_or_insert(entry.id);
+                // A delivery may hold several messages, and a request has the envelope of one.
+                batch.take_if(|(_, first)| !message.shares_envelope(first));
+                let batch = batch.get_or_insert((entry.id, message)).0;
                 entry.batch = Some(batch);
                 self.gatherings.expect(batch, &key, self.instant);
             }

@@ -12,7 +12,7 @@ use super::flags::broker::BrokerFlags;
 use super::flags::store::DEFAULT_NAME;
 use super::operate::terminal::{self, OutputFlags};
 use super::run::Run;
-use crate::message::{Change, Origin};
+use crate::message::{Change, Origin, Preset};
 use crate::observe::report::shell_word;
 use crate::rules::{Entry, Ids, Ledger, idempotency_key};
 use crate::target::{Request, Target};
@@ -56,7 +56,7 @@ impl Explain {
         let mut envelope = self.sample.check(queue, &mut mistakes);
         let (reader, (target, _)) = mistakes.or(reader.zip(request))?;
 
-        for line in preset_lines(&preset) {
+        for line in preset_lines(&preset, reader.schema().preset) {
             match self.output.json {
                 true => terminal::note(line),
                 false => terminal::line(line)?,
@@ -64,7 +64,7 @@ impl Explain {
         }
         let Some(body) = self.sample.body(reader.schema().max_body)? else {
             ensure!(
-                !preset.is_empty(),
+                reader.schema().preset.is_some(),
                 "name a file with a sample's body, or pipe one in"
             );
             return Ok(());
@@ -73,7 +73,10 @@ impl Explain {
         let lines = explain(reader.read(envelope), &target, name);
         match self.output.json {
             true => terminal::json_lines(&lines)?,
-            false if lines.is_empty() => terminal::line("no change: the batch is empty")?,
+            false if lines.is_empty() => terminal::line(match reader.warnings().is_empty() {
+                true => "no change: the batch is empty",
+                false => "no change",
+            })?,
             false => terminal::write(&Vec::from_iter(lines.iter().map(Line::text)).join("\n"))?,
         }
         for warning in reader.warnings() {
@@ -85,12 +88,14 @@ impl Explain {
     }
 }
 
-/// The flags as a shell takes them.
-fn preset_lines(flags: &[(&str, &str)]) -> Vec<String> {
+/// The flags as a shell takes them, and the rest in words.
+fn preset_lines(flags: &[(&str, &str)], preset: Option<Preset>) -> Vec<String> {
     let line = |(flag, value): &(&str, &str)| format!("  {flag} {}", shell_word(value));
     let mut lines = Vec::from_iter(flags.iter().map(line));
-    if !lines.is_empty() {
+    if let Some(preset) = preset {
         lines.insert(0, "--preset stands for".to_owned());
+        lines.push("and, where no flag of yours says otherwise".to_owned());
+        lines.extend(preset.description().iter().map(|it| format!("  {it}")));
         lines.push(String::new());
     }
     lines
@@ -102,12 +107,24 @@ fn explain(changes: Vec<Change>, target: &Target, name: &str) -> Vec<Line> {
     let mut lines: Vec<Line> = changes.iter().map(Line::of).collect();
     // The places of the changes that share a request, and for a batch, its route.
     let mut groups: Vec<(Vec<usize>, Option<usize>)> = Vec::new();
-    for (place, Change { key, facts, .. }) in changes.iter().enumerate() {
+    for (
+        place,
+        Change {
+            key,
+            facts,
+            message,
+        },
+    ) in changes.iter().enumerate()
+    {
         match facts.origin {
             Origin::Ignored(_) | Origin::Noise(_) | Origin::Unreadable(_) => {}
             Origin::Batch => {
                 let route = Some(target.route_of(key.kind(), facts.op));
-                match groups.iter_mut().rfind(|(_, it)| *it == route) {
+                let beside = |place: usize| changes[place].message.shares_envelope(message);
+                match groups
+                    .iter_mut()
+                    .rfind(|(places, it)| *it == route && beside(places[0]))
+                {
                     Some((places, _)) => places.push(place),
                     None => groups.push((vec![place], route)),
                 }

@@ -53,7 +53,9 @@ impl Line {
             op: (entity.is_some() && cause.is_none()).then(|| first_op(change).as_str()),
             cause,
             version: facts.version.as_ref().map(|it| it.as_str().to_owned()),
-            order: facts.version.as_ref().map(|_| match facts.order {
+            order: (facts.version.is_some() || facts.order == Order::Queue).then_some(match facts
+                .order
+            {
                 Order::Counter => "counter",
                 Order::Queue => "queue",
                 Order::Position => "position",
@@ -126,6 +128,10 @@ impl Line {
             (
                 "version",
                 version.map(|(it, order)| format!("{it} ({order})")),
+            ),
+            (
+                "order",
+                self.order.filter(|_| version.is_none()).map(Into::into),
             ),
             (
                 "waits for",

@@ -113,9 +113,10 @@ impl Records {
         }
         let id = value("id", &cells, &layout.id, id_damage)?;
         let mut record = Record::exact(&id.unwrap_or_default())?;
-        if let Some(text) = value("version", &cells, &layout.version, damage)? {
-            let version =
-                Version::checked(&text).map_err(|cause| format!("the version {text:?} {cause}"))?;
+        if let Some(text) = value("version", &cells, &layout.version, damage)?
+            && let Some(version) =
+                Version::read(&text).map_err(|cause| format!("the version {text:?} {cause}"))?
+        {
             let first = self.first_version.get_or_insert_with(|| version.clone());
             if version.compare(first).is_none() {
                 return Err(format!(

@@ -4,8 +4,11 @@ mod batches;
 mod bodies;
 mod changes;
 mod lists;
+mod logs;
 mod presets;
+mod rekeys;
 mod selectors;
+mod versions;
 
 use bytes::Bytes;
 
@@ -61,6 +64,7 @@ fn summary(change: &Change) -> String {
     };
     match &facts.origin {
         Origin::Ignored(cause) => format!("skip{name}: {cause}"),
+        Origin::Noise(cause) => format!("noise{name}: {cause}"),
         Origin::Unreadable(cause) => format!("dead{name}: {cause}"),
         _ if key.is_event() => "event".into(),
         _ => {

@@ -20,7 +20,7 @@ fn debezium_events_are_read_with_and_without_the_wrapper() {
         ),
         (
             r#"{"before":{"id":1},"after":null,"source":{"table":"sku","file":"b.01","pos":4,"row":0},"op":"d"}"#,
-            "delete sku:1 vb.01,4,0",
+            "delete sku:1 vb.01,4",
             r#"{"id":1}"#,
         ),
         (
@@ -95,7 +95,14 @@ fn control_messages_are_skipped() {
     let others = others.map(|(name, body)| (name, body.to_owned()));
     for (name, body) in debezium.map(|body| ("debezium", body)).chain(others) {
         let found = read(&preset(name), "sku", &body);
-        assert!(found.starts_with("skip: --ignore-when"), "{body}: {found}");
+        let kept = ["ddl", r#""op""#, "TRUNCATE", "table-", "database-", "Fault"];
+        let expected = match kept.iter().any(|it| body.contains(it)) {
+            true => "skip: --preset",
+            false => "noise: --preset",
+        };
+        assert!(found.starts_with(expected), "{body}: {found}");
+        let change = only(&preset(name), message("sku", &body).with_id("m"));
+        assert_eq!(change.key.is_anonymous(), found.starts_with("noise"));
     }
 }
 
@@ -206,6 +213,11 @@ fn masstransit_is_read_with_and_without_its_envelope() {
         "urn:message:Shop:SkuDeleted;urn:message:Shop:IEvent",
     );
     assert_eq!(summary(&only(flags, raw)), "delete sku:1");
+    let fault = message("", r#"{"id":1}"#).with_header(
+        "MT-MessageType",
+        "urn:message:MassTransit:Fault[[Shop:SkuDeleted]];urn:message:MassTransit:Fault",
+    );
+    assert_eq!(summary(&only(flags, fault)), "skip: --preset: a fault");
 }
 
 #[test]
@@ -220,6 +232,8 @@ fn masstransit_types_tell_the_op() {
         let body = format!(r#"{{"messageType":["urn:message:Shop:{name}"],"message":{{"id":1}}}}"#);
         let found = read("--preset masstransit --kind sku=*Sku*", "", &body);
         assert_eq!(found, format!("{op} sku:1"));
+        let own = "--preset masstransit --kind sku=*Sku* --delete-when none --create-when sku=none";
+        assert_eq!(read(own, "", &body), "update sku:1");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod code;
 mod date;
+mod event;
 mod number;
 
 use std::cmp::Ordering;
@@ -12,6 +13,7 @@ use smol_str::SmolStr;
 
 use self::code::code;
 use self::date::{instant, is_written_date};
+pub(super) use self::event::native_time;
 use self::number::Number;
 use crate::message::tuple;
 
@@ -45,32 +47,47 @@ impl Version {
         }
     }
 
-    pub fn as_str(&self) -> &str {
-        &self.0
+    /// As [`Version::checked`], but `None` for what programs print where they have no value.
+    pub fn read(text: &str) -> Result<Option<Self>, &'static str> {
+        let absent = text.trim().is_empty() || text.split(',').any(|it| is_null_word(it.trim()));
+        (!absent).then(|| Self::checked(text)).transpose()
     }
 
-    /// `None` where the two are of different sorts, such as a number and a date.
+    pub fn as_str(&self) -> &str {
+        self.event().map_or(&self.0, |event| event.shown)
+    }
+
+    /// `None` where the two are of different sorts, such as a number and a date. Tuples compare
+    /// part by part, and then the shorter is first.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
-        match (is_tuple(&self.0), is_tuple(&other.0)) {
-            (false, false) => return Part::of(&self.0).compare(&Part::of(&other.0)),
-            (true, true) => {}
-            _ => return None,
+        match (self.event(), other.event()) {
+            (Some(event), _) => return event.compare(other),
+            (_, Some(event)) => return event.compare(self).map(Ordering::reverse),
+            _ => {}
         }
-        let (a, b) = (tuple::split(&self.0), tuple::split(&other.0));
-        let mut pairs = (a.len() == b.len()).then(|| a.iter().zip(&b))?;
-        pairs.try_fold(Ordering::Equal, |order, (a, b)| {
-            Some(order.then(Part::of(a.trim()).compare(&Part::of(b.trim()))?))
-        })
+        if !is_tuple(&self.0) && !is_tuple(&other.0) {
+            return Part::of(&self.0).compare(&Part::of(&other.0));
+        }
+        let [a, b] = [&self.0, &other.0].map(|text| match is_tuple(text) {
+            true => tuple::split(text),
+            false => vec![text.to_string()],
+        });
+        let pairs = a.iter().zip(&b);
+        let mut orders = pairs.map(|(a, b)| Part::of(a.trim()).compare(&Part::of(b.trim())));
+        let difference = orders.find(|order| *order != Some(Ordering::Equal));
+        difference.unwrap_or(Some(a.len().cmp(&b.len())))
     }
 
     /// Its value, if it is a whole number.
     pub fn whole(&self) -> Option<i128> {
-        let plain = self.0.parse().ok();
-        plain.or_else(|| Number::parse(&self.0)?.whole())
+        let plain = self.as_str().parse().ok();
+        plain.or_else(|| Number::parse(self.as_str())?.whole())
     }
 }
 
 enum Part<'a> {
+    /// What a ledger may hold for a change that had no version. It is below all else.
+    Absent,
     Number(Number<'a>),
     /// Since the epoch.
     Instant(SignedDuration),
@@ -80,6 +97,9 @@ enum Part<'a> {
 
 impl<'a> Part<'a> {
     fn of(text: &'a str) -> Self {
+        if text.is_empty() || is_null_word(text) {
+            return Part::Absent;
+        }
         let number = Number::parse(text).map(Part::Number);
         let known = number.or_else(|| instant(text).map(Part::Instant));
         let known = known.or_else(|| code(text).map(Part::Code));
@@ -88,6 +108,9 @@ impl<'a> Part<'a> {
 
     fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
+            (Part::Absent, Part::Absent) => Some(Ordering::Equal),
+            (Part::Absent, _) => Some(Ordering::Less),
+            (_, Part::Absent) => Some(Ordering::Greater),
             (Part::Number(a), Part::Number(b)) => Some(a.compare(b)),
             (Part::Instant(a), Part::Instant(b)) => Some(a.cmp(b)),
             (Part::Code(a), Part::Code(b)) => Some(a.cmp(b)),
@@ -103,6 +126,11 @@ impl<'a> Part<'a> {
 /// The comma of `Fri, 02 Jan 2026 03:04:05 GMT` parts nothing.
 fn is_tuple(text: &str) -> bool {
     text.contains(',') && !(text.get(3..5) == Some(", ") && instant(text).is_some())
+}
+
+fn is_null_word(text: &str) -> bool {
+    let words = ["null", "NaN", "undefined"];
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 fn is_digits(text: &str) -> bool {

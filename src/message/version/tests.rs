@@ -70,7 +70,7 @@ fn versions_compare_within_their_sort() {
         for (other_sort, other_rank, b) in &all {
             if sort == other_sort {
                 assert_eq!(compare(a, b), Some(rank.cmp(other_rank)), "{a} against {b}");
-            } else if !is_log_position(a) && !is_log_position(b) {
+            } else if ![a, b].iter().any(|it| is_log_position(it) || is_tuple(it)) {
                 assert_eq!(compare(a, b), None, "{a} against {b}");
             }
         }

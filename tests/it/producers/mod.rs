@@ -29,7 +29,7 @@ fn every_sample_is_read_as_expected() {
             // The rules skip the second delete of one entity.
             changes.dedup_by(|a, b| a.key == b.key && a.facts.op == Op::Delete);
             let found = match (&changes[0].facts.origin, changes[0].key.is_event()) {
-                (Origin::Ignored(_), _) => Expected::Ignored,
+                (Origin::Ignored(_) | Origin::Noise(_), _) => Expected::Ignored,
                 (Origin::Message, true) => Expected::Event,
                 _ => Expected::Changes(changes.iter().map(expectation).collect()),
             };

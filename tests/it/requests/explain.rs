@@ -68,6 +68,7 @@ async fn it_prints_no_secret_and_no_control_sequence() {
 async fn it_prints_a_presets_flags_and_fails_on_an_unreadable_message() {
     let preset = explain("--preset canal", "").await.success();
     assert!(preset.contains("--items /data"), "{preset}");
+    assert!(preset.contains("The version is `es`."), "{preset}");
 
     let output = explain("--kind product --key product.created", "{}").await;
     assert_eq!(output.code, Some(1));

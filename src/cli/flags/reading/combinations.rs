@@ -3,11 +3,16 @@
 use super::ReadingFlags;
 use crate::cli::flags::Mistakes;
 use crate::cli::flags::per_kind::split_kind;
-use crate::message::{Kind, Order};
+use crate::message::{Consumers, Kind, Order};
 
 impl ReadingFlags {
     /// Flags that would do nothing, where the user counts on them.
-    pub(super) fn check_combinations(&self, kinds: &[Kind], mistakes: &mut Mistakes) {
+    pub(super) fn check_combinations(
+        &self,
+        kinds: &[Kind],
+        consumers: Option<Consumers>,
+        mistakes: &mut Mistakes,
+    ) {
         // A value that did not check has had its own mistake noted.
         let lacks = |texts: &[String], kind: &Kind| {
             let given = |name| {
@@ -26,6 +31,7 @@ impl ReadingFlags {
             let name = &kind.name;
             let strict = kind.order == Some(Order::Strict);
             if strict
+                && kind.version_from.is_none()
                 && lacks(&self.version_from, kind)
                 && (own(&self.order, kind) || self.version_from.is_empty())
             {
@@ -52,6 +58,13 @@ impl ReadingFlags {
                     );
                 }
             }
+        }
+        if consumers == Some(Consumers::Many)
+            && kinds.iter().any(|it| it.order == Some(Order::Queue))
+        {
+            let problem =
+                "competing consumers do not keep a queue's order; queue needs --consumers one";
+            mistakes.add("--order", problem);
         }
         let needs_items = [
             ("--batch", &self.batch),

@@ -9,7 +9,7 @@ use super::Mistakes;
 use super::per_kind::{Kinds, is_kind_name};
 use super::values::{charset, choice};
 use crate::message::{
-    Condition, Consumers, Deliver, Key, Kind, OpFrom, Order, Pattern, Reader, Schema, Selector,
+    Condition, Consumers, Deliver, Key, Kind, Op, OpFrom, Order, Pattern, Reader, Schema, Selector,
     Unmatched, VersionFrom,
 };
 
@@ -39,7 +39,8 @@ pub struct ReadingFlags {
     #[arg(long, value_name = "[KIND=]SEL")]
     version_from: Vec<String>,
 
-    /// counter, clock (real changes may share a version) or strict (every step is delivered)
+    /// counter, clock (real changes may share a version), strict (every step is delivered) or
+    /// queue (nothing is stale; needs --consumers one)
     /// [default: counter for whole numbers below 10^9, else clock]
     #[arg(long, value_name = "[KIND=]ORDER")]
     order: Vec<String>,
@@ -125,7 +126,7 @@ pub struct ReadingFlags {
 impl ReadingFlags {
     /// The flags and values that `--preset` adds, less those that the user's own override.
     pub fn preset_flags(&self) -> Vec<(&'static str, &'static str)> {
-        self.clone().apply_preset().unwrap_or_default()
+        self.clone().apply_preset()
     }
 
     /// The names that `--kind` declares, for checking other flags even when these have mistakes.
@@ -136,7 +137,8 @@ impl ReadingFlags {
 
     pub fn check(mut self, mistakes: &mut Mistakes) -> Option<Reader> {
         let own = self.clone();
-        mistakes.check("--preset", self.apply_preset());
+        let preset = mistakes.check("--preset", self.preset()).flatten();
+        self.apply_preset();
         if self.kind.is_empty() {
             // A plain event has no op, so a row that a preset cut out could be a deleted one.
             (self.payload, self.items) = (own.payload, own.items);
@@ -188,6 +190,7 @@ impl ReadingFlags {
             ("counter", Order::Counter),
             ("clock", Order::Clock),
             ("strict", Order::Strict),
+            ("queue", Order::Queue),
         ];
         let modes = [("each", false), ("together", true)];
         let id_from = flags.one("--id-from", &self.id_from, Selector::parse);
@@ -228,6 +231,8 @@ impl ReadingFlags {
         );
 
         let default_id = Selector::parse("/id").ok()?;
+        let preset_version = preset.filter(|it| it.finds_versions());
+        let preset_version = preset_version.map(|_| VersionFrom::Preset);
         let kind = |(name, wires): &(String, Vec<Pattern>)| {
             let own = Some(&name[..]);
             let [create_when, delete_when] = [&creates, &deletes].map(|given| {
@@ -237,11 +242,14 @@ impl ReadingFlags {
                 }
                 conditions.into_iter().flatten().collect()
             });
+            let preset_ops = [(Op::Create, &creates), (Op::Delete, &deletes)].into_iter();
+            let preset_ops = preset_ops
+                .filter(|(_, given)| ![own, None].iter().any(|&it| given.all(it).contains(&None)));
             Kind {
                 name: name.clone(),
                 wires: wires.clone(),
                 id_from: id_from.of(name).unwrap_or_else(|| default_id.clone()),
-                version_from: versions.of(name).flatten(),
+                version_from: versions.of(name).unwrap_or(preset_version.clone()),
                 order: order.of(name),
                 deliver: deliver.of(name).unwrap_or_default(),
                 op_from: match op_from.of(name) {
@@ -251,6 +259,7 @@ impl ReadingFlags {
                 },
                 create_when,
                 delete_when,
+                preset_ops: preset_ops.map(|(op, _)| op).collect(),
                 parents: parents.all(own),
                 root_values: [root_values.all(own), root_values.all(None)].concat(),
                 payload: payload.of(name).flatten(),
@@ -261,9 +270,10 @@ impl ReadingFlags {
             }
         };
         let kinds: Vec<_> = declared.iter().map(kind).collect();
-        self.check_combinations(&kinds, mistakes);
+        self.check_combinations(&kinds, consumers, mistakes);
 
         Some(Reader::new(Schema {
+            preset,
             kinds,
             kind_from: kind_from?,
             record_from: record_from?,
@@ -333,7 +343,7 @@ fn version_from(text: &str) -> Result<VersionFrom, String> {
     let optional = text
         .rsplit_once('|')
         .filter(|(_, last)| last.trim() == "none");
-    Ok(VersionFrom {
+    Ok(VersionFrom::Selector {
         selector: Selector::parse(optional.map_or(text, |(selector, _)| selector))?,
         optional: optional.is_some(),
     })

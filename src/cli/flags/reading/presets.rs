@@ -1,21 +1,25 @@
-//! The flags that `--preset` stands for.
+//! The flags that `--preset` sets. What else it does is in [`Preset`].
 
 use super::ReadingFlags;
 use crate::cli::flags::per_kind::split_kind;
 use crate::cli::flags::values::choice;
+use crate::message::Preset;
 
-type Preset = &'static [(&'static str, &'static str)];
+type Flags = &'static [(&'static str, &'static str)];
 
 const PRESETS: [(&str, Preset); 5] = [
-    ("debezium", DEBEZIUM),
-    ("canal", CANAL),
-    ("maxwell", MAXWELL),
-    ("cloudevents", CLOUDEVENTS),
-    ("masstransit", MASSTRANSIT),
+    ("debezium", Preset::Debezium),
+    ("canal", Preset::Canal),
+    ("maxwell", Preset::Maxwell),
+    ("cloudevents", Preset::CloudEvents),
+    ("masstransit", Preset::MassTransit),
 ];
 
+/// A database's log is in order, and an update in it may hold only a part of its row.
+const LOG: Flags = &[("--deliver", "every"), ("--consumers", "one")];
+
 /// Fields that start with `__` are those of the transform that flattens an event to its row.
-const DEBEZIUM: Preset = &[
+const DEBEZIUM: Flags = &[
     ("--record-from", "connect:/after|connect:/before|connect:/"),
     ("--payload", "item"),
     (
@@ -24,124 +28,69 @@ const DEBEZIUM: Preset = &[
     ),
     ("--op-from", "connect:/__op|connect:/op"),
     ("--delete-when", "connect:/__deleted==true"),
-    // `source/ts_ms` is left out: beside a position it would be a number of another scale.
-    // PostgreSQL's incremental snapshots have their position only in `sequence`.
-    (
-        "--version-from",
-        "connect:/source/lsn|connect:/source/sequence/1|\
-         (connect:/source/file,connect:/source/pos,connect:/source/row)|\
-         connect:/__source_ts_ms|connect:/__lsn|connect:/__source_lsn|none",
-    ),
-    ("--order", "clock"),
-    ("--snapshot-when", "connect:/__op|connect:/op==r"),
     // The rows of a snapshot share one position.
     (
         "--dedupe-key",
         "connect:/source/lsn|connect:/source/pos,connect:/source,connect:/op,item",
     ),
-    // Tombstones, as the RabbitMQ sink writes them and as others do.
-    ("--ignore-when", "body==default"),
-    ("--ignore-when", "!connect:/"),
-    // Truncates and logical messages. From here on, a flattened row's own fields come first
-    // among the alternatives, so that its columns are never taken for those of an envelope.
-    ("--ignore-when", "connect:/__op==t,m"),
-    (
-        "--ignore-when",
-        "connect:/op,connect:/__op|connect:/__table|connect:/__deleted|connect:/source=='t,{*','m,{*'",
-    ),
-    // Schema changes.
-    (
-        "--ignore-when",
-        "connect:/__op|connect:/__table|connect:/__deleted|connect:/source,\
-         connect:/ddl|connect:/tableChanges=={*",
-    ),
-    // Heartbeats and the bounds of transactions.
-    (
-        "--ignore-when",
-        r#"connect:/__op|connect:/__table|connect:/__deleted|connect:/op|/id|connect:/=={"ts_ms":*}"#,
-    ),
-    (
-        "--ignore-when",
-        r#"connect:/__op|connect:/__table|connect:/__deleted|connect:/=={"status":*"event_count":*"data_collections":*}"#,
-    ),
 ];
 
 /// Nothing identifies a message: its `id` counts batches, and real changes share it.
-const CANAL: Preset = &[
+const CANAL: Flags = &[
     ("--kind-from", "root:/table"),
     ("--items", "/data"),
     ("--items-beside", "/old"),
     ("--op-from", "root:/type"),
-    ("--version-from", "root:/es"),
-    ("--order", "clock"),
-    ("--ignore-when", "root:/isDdl==true"),
-    (
-        "--ignore-when",
-        "root:/type==QUERY,GTID,XACOMMIT,XAROLLBACK,MHEARTBEAT,TIDB_WATERMARK",
-    ),
 ];
 
-const MAXWELL: Preset = &[
+const MAXWELL: Flags = &[
     ("--record-from", "/data"),
     ("--payload", "item"),
     ("--kind-from", "root:/table"),
     ("--op-from", "root:/type"),
-    ("--version-from", "root:/position|root:/ts"),
-    ("--order", "clock"),
-    ("--snapshot-when", "root:/type==bootstrap-insert"),
     // The last row of a transaction has `commit` in place of `xoffset`.
     (
         "--dedupe-key",
         "root:/xid,root:/xoffset|root:/commit,root:/ts,root:/table,item",
     ),
-    (
-        "--ignore-when",
-        "root:/type==bootstrap-start,bootstrap-complete,table-*,database-*,heartbeat",
-    ),
 ];
 
-const CLOUDEVENTS: Preset = &[
+const CLOUDEVENTS: Flags = &[
     ("--record-from", "ce:data"),
     ("--kind-from", "ce:type#-2"),
     ("--op-from", "ce:type#-1"),
     ("--id-from", "ce:subject|/id"),
-    ("--version-from", "ce:sequence|ce:time|none"),
     ("--dedupe-key", "ce:source|ce:type,ce:id"),
 ];
 
 /// Without its envelope, a message has its types in a header.
-const MASSTRANSIT: Preset = &[
+const MASSTRANSIT: Flags = &[
     ("--record-from", "/message|body"),
     ("--payload", "item"),
     ("--kind-from", "root:/messageType|header:MT-MessageType"),
-    (
-        "--delete-when",
-        "root:/messageType/0|header:MT-MessageType==\
-         *Deleted,*DeletedEvent,*DeletedIntegrationEvent,*DeletedDomainEvent,*DeletedMessage,\
-         *Deleted;*,*DeletedEvent;*,*DeletedIntegrationEvent;*,*DeletedDomainEvent;*,*DeletedMessage;*",
-    ),
-    (
-        "--create-when",
-        "root:/messageType/0|header:MT-MessageType==\
-         *Created,*CreatedEvent,*CreatedIntegrationEvent,*CreatedDomainEvent,*CreatedMessage,\
-         *Created;*,*CreatedEvent;*,*CreatedIntegrationEvent;*,*CreatedDomainEvent;*,*CreatedMessage;*",
-    ),
     ("--version-from", "root:/sentTime|none"),
     ("--root-value", "00000000-0000-0000-0000-000000000000"),
     ("--dedupe-key", "prop:message_id|root:/messageId"),
-    // A fault's type holds that of the message that failed, and would match its kind.
-    (
-        "--ignore-when",
-        "root:/messageType==urn:message:MassTransit:Fault*",
-    ),
 ];
 
+fn flags(preset: Preset) -> Vec<(&'static str, &'static str)> {
+    match preset {
+        Preset::Debezium => [DEBEZIUM, LOG].concat(),
+        Preset::Canal => [CANAL, LOG].concat(),
+        Preset::Maxwell => [MAXWELL, LOG].concat(),
+        Preset::CloudEvents => CLOUDEVENTS.into(),
+        Preset::MassTransit => MASSTRANSIT.into(),
+    }
+}
+
 impl ReadingFlags {
+    pub(super) fn preset(&self) -> Result<Option<Preset>, String> {
+        let name = self.preset.as_deref();
+        name.map(|name| choice(name, &PRESETS)).transpose()
+    }
+
     /// Gives the flags that it added. Conditions and root values add to the user's.
-    pub(super) fn apply_preset(&mut self) -> Result<Vec<(&'static str, &'static str)>, String> {
-        let Some(name) = &self.preset else {
-            return Ok(Vec::new());
-        };
+    pub(super) fn apply_preset(&mut self) -> Vec<(&'static str, &'static str)> {
         fn set(slot: &mut Option<String>, value: &str) -> bool {
             let free = slot.is_none();
             slot.get_or_insert_with(|| value.into());
@@ -153,25 +102,23 @@ impl ReadingFlags {
             free
         }
         let is_default = |text: &str| split_kind(text).0.is_none();
-        let mut added = choice(name, &PRESETS)?.to_vec();
+        let mut added = self.preset().ok().flatten().map(flags).unwrap_or_default();
         added.retain(|&(flag, value)| match flag {
             "--kind-from" => set(&mut self.kind_from, value),
             "--record-from" => set(&mut self.record_from, value),
             "--dedupe-key" => set(&mut self.dedupe_key, value),
+            "--consumers" => set(&mut self.consumers, value),
             "--id-from" => add_unless(&mut self.id_from, value, is_default),
             "--version-from" => add_unless(&mut self.version_from, value, is_default),
-            "--order" => add_unless(&mut self.order, value, is_default),
+            "--deliver" => add_unless(&mut self.deliver, value, is_default),
             "--op-from" => add_unless(&mut self.op_from, value, is_default),
             "--payload" => add_unless(&mut self.payload, value, is_default),
             "--items" => add_unless(&mut self.items, value, is_default),
             "--items-beside" => add_unless(&mut self.items_beside, value, is_default),
             "--delete-when" => add_unless(&mut self.delete_when, value, |it| it.trim() == "none"),
-            "--create-when" => add_unless(&mut self.create_when, value, |it| it.trim() == "none"),
-            "--ignore-when" => add_unless(&mut self.ignore_when, value, |_| false),
-            "--snapshot-when" => add_unless(&mut self.snapshot_when, value, |_| false),
             "--root-value" => add_unless(&mut self.root_value, value, |_| false),
             _ => unreachable!("a preset has {flag}"),
         });
-        Ok(added)
+        added
     }
 }

@@ -42,6 +42,11 @@ fn each_mistake_names_its_flag_and_the_fix() {
             "add --version-from a=SEL",
         ),
         ("--kind a --order random", "one of counter, clock, strict"),
+        ("--kind a --order queue", "needs --consumers one"),
+        (
+            "--preset canal --kind a --order a=queue --consumers many",
+            "needs --consumers one",
+        ),
         ("--kind a --batch together", "add --items SEL"),
         (
             "--kind a --kind b --items b=/x --batch a=together",
@@ -80,26 +85,10 @@ fn sizes_are_read_as_people_write_them() {
 }
 
 #[test]
-fn a_preset_is_its_flags() {
-    for name in ["debezium", "canal", "maxwell", "cloudevents", "masstransit"] {
-        let preset = parsed::<ReadingFlags>(&format!("--kind a --preset {name}"));
-        let pairs = preset.preset_flags().into_iter();
-        let spelled: Vec<_> = pairs
-            .map(|(flag, value)| format!("{flag} {value}"))
-            .collect();
-        let spelled = parsed::<ReadingFlags>(&format!("--kind a {}", spelled.join(" ")));
-        let readers = [preset, spelled].map(|it| checked(it, ReadingFlags::check).unwrap());
-        let [a, b] = readers.map(|it| format!("{:?}", it.schema()));
-        assert_eq!(a, b);
-    }
-}
-
-#[test]
 fn own_flags_override_a_preset_and_conditions_add_to_it() {
     let own = "--kind a --kind-from key --version-from /v --payload a=body --ignore-when /x";
     let added = parsed::<ReadingFlags>(&format!("--preset maxwell {own}")).preset_flags();
     let added: Vec<_> = added.iter().map(|&(flag, _)| flag).collect();
-    let expected =
-        "--record-from --payload --op-from --order --snapshot-when --dedupe-key --ignore-when";
+    let expected = "--record-from --payload --op-from --dedupe-key --deliver --consumers";
     assert_eq!(added.join(" "), expected);
 }
