@@ -101,6 +101,7 @@ async fn tables_read_alike_however_they_were_saved() {
     for file in [
         "id,version\n007,3\n12,\n",
         "\u{feff}ID;Name;Version\r\n007;\"a;\r\nb\";3\r\n;;\r\n12;b,c;NULL",
+        "id,version\n007,3\n12,undefined\n",
         "sep=;\rProducts, all;;\r\rversion;Product ID;\r3;=\"007\";\r;12;\r",
         "id\tversion\n007\t3\nid\tversion\n12\t\\N\n",
         "\"id\", \"version\"\n \"007\" , 3\n12\n",

@@ -1,6 +1,7 @@
 //! Messages in the shapes of real producers, under the flags of `docs/producers.md`.
 
 mod fuzz;
+mod rewritten;
 mod samples;
 
 use kinrelay::message::{Change, Op, Origin};
