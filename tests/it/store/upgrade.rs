@@ -92,6 +92,14 @@ async fn commands_that_only_read_leave_format_1_as_it_is(engine: Engine) {
     }
     let mistyped = scene.command("discard dead --all --name shpo").await;
     assert_eq!((mistyped.code, version(&scene).await), (Some(1), 1));
+
+    let _lock = take_name(&scene).await;
+    let relay = scene.listening_relay(&format!("{CATALOGUE} --name shop"));
+    eventually("a relay that stands by counts the orphans", async || {
+        let page = relay.get("/metrics").await;
+        page.text.contains("kinrelay_held{") && page.metric("kinrelay_held", &["orphan"]) == 3.0
+    })
+    .await;
 }
 
 async fn an_older_relay_gets_no_name_after_the_migration(engine: Engine) {
