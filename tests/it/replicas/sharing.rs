@@ -48,8 +48,10 @@ async fn a_parent_that_commits_while_its_child_is_being_parked_still_releases_it
     first.wait_until_ready().await;
     second.wait_until_ready().await;
 
-    // The store writes bytes in hexadecimal.
-    let mark = const_hex::encode(MARK);
+    let mark = match engine {
+        Engine::MySql => const_hex::encode(MARK),
+        _ => MARK.to_owned(),
+    };
     store.stall_when(move |bytes| String::from_utf8_lossy(bytes).contains(&mark));
     let child = json!({ "id": 10, "category_id": 1, "version": 1, "mark": MARK });
     children
