@@ -37,4 +37,10 @@ CREATE TABLE IF NOT EXISTS kinrelay_notes (
     detail BLOB NOT NULL
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
+CREATE TABLE IF NOT EXISTS kinrelay_rosters (
+    name VARBINARY(255) PRIMARY KEY,
+    stamp BIGINT NOT NULL,
+    record LONGBLOB NOT NULL
+) ENGINE = InnoDB;
+
 INSERT IGNORE INTO kinrelay_migrations VALUES (2);

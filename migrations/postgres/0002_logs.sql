@@ -15,5 +15,11 @@ DO $$ BEGIN
         detail BYTEA NOT NULL
     );
 
+    CREATE TABLE kinrelay_rosters (
+        name BYTEA PRIMARY KEY,
+        stamp BIGINT NOT NULL,
+        record BYTEA NOT NULL
+    );
+
     INSERT INTO kinrelay_migrations VALUES (2);
 END $$;

@@ -9,4 +9,10 @@ CREATE TABLE kinrelay_notes (
     detail BLOB NOT NULL
 ) WITHOUT ROWID;
 
+CREATE TABLE kinrelay_rosters (
+    name BLOB NOT NULL PRIMARY KEY,
+    stamp INTEGER NOT NULL,
+    record BLOB NOT NULL
+) WITHOUT ROWID;
+
 INSERT INTO kinrelay_migrations VALUES (2);

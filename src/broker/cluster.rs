@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 
 use crate::tls::{self, Socket};
 
-/// In seconds. Either side gives up on the other after two of them in silence.
+/// In seconds. Either side gives up on the other after two or three of them in silence.
 const HEARTBEAT: u16 = 5;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -21,6 +21,24 @@ pub struct Cluster {
     pub addresses: Vec<Address>,
     /// For those that are `amqps`.
     pub tls: Option<Arc<ClientConfig>>,
+}
+
+impl Cluster {
+    /// The longest that the broker keeps a silent connection. It looks once in each heartbeat, and
+    /// gives up at the second look that finds nothing new.
+    pub fn heartbeat_timeout(&self) -> Duration {
+        let heartbeats = self.addresses.iter().filter_map(|it| it.0.query.heartbeat);
+        Duration::from_secs(3 * u64::from(heartbeats.max().unwrap_or(HEARTBEAT)) + 1)
+    }
+
+    /// Makes [`Cluster::heartbeat_timeout`] true of a URL that has `heartbeat=0`.
+    pub fn require_heartbeats(&mut self) {
+        for Address(uri) in &mut self.addresses {
+            if uri.query.heartbeat == Some(0) {
+                uri.query.heartbeat = Some(HEARTBEAT);
+            }
+        }
+    }
 }
 
 impl fmt::Debug for Cluster {

@@ -14,12 +14,14 @@ use lapin::types::{AMQPValue, FieldTable};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout, timeout_at};
 
+use super::Settings;
 use super::feed::{QUIET, Step};
 use super::inbox::{Inbox, Queue};
 use super::link::{Link, refusal};
-use super::session::{DEADLINE, LOOK_AGAIN};
+use super::session::{DEADLINE, LOOK_AGAIN, standing_by, unguarded};
+use super::topology::{self, Claim, Passive};
+use super::turn::{TurnState, TurnStep};
 use super::unsettled::Flush;
-use super::{Settings, topology};
 
 /// While a quorum queue is busy writing, the broker's channel keeps further acks to itself, and
 /// drops them if it is closed. Nothing tells when they have gone, so they are given this long.
@@ -36,6 +38,15 @@ pub(super) struct Consumer<'a> {
     subscription: Option<lapin::Consumer>,
     /// Found out before a cancel first leaves the queue without a consumer.
     auto_delete: Option<bool>,
+    passive: Passive,
+    /// What came of last asking for the queue's mutex, for a turn.
+    mutex: Option<Claim>,
+}
+
+enum Next {
+    Feed(Step),
+    Claim,
+    Close,
 }
 
 impl<'a> Consumer<'a> {
@@ -54,6 +65,8 @@ impl<'a> Consumer<'a> {
             bell: inbox.lock().queues[index].bell.clone(),
             subscription: None,
             auto_delete: None,
+            passive: Passive::Refused,
+            mutex: None,
         }
     }
 
@@ -61,15 +74,16 @@ impl<'a> Consumer<'a> {
     pub(super) async fn run(mut self) -> Result<(), String> {
         while !self.inbox.lock().is_closing() {
             let Err(error) = self.consume().await else {
-                break;
+                self.forget_channel().await?;
+                continue;
             };
             // Deliveries are taken back by the epoch, so those of this channel cannot go alone.
             let settled = self.queue(|queue| queue.feed.is_settled());
             if !settled || !self.link.is_open() || error.is_io_error() {
                 return Err(self.link.cause(&error));
             }
-            (self.subscription, self.auto_delete) = (None, None);
-            self.queue(Queue::forget_channel);
+            self.auto_delete = None;
+            self.forget_channel().await?;
             let obstacle = self.obstacle(&error);
             self.inbox.lock().report(self.index, Some(obstacle));
             let again = Instant::now() + LOOK_AGAIN;
@@ -77,6 +91,32 @@ impl<'a> Consumer<'a> {
                 && timeout_at(again.into(), self.bell.notified()).await.is_ok()
             {}
         }
+        Ok(())
+    }
+
+    /// The channel is closed, so a turn that is ending is over.
+    async fn forget_channel(&mut self) -> Result<(), String> {
+        self.subscription = None;
+        self.queue(Queue::forget_channel);
+        if self.inbox.lock().is_closing() {
+            self.turn(TurnState::leave);
+        } else if self.turn(|turn| turn.step(Instant::now())) == Some(TurnStep::Leave) {
+            if self.mutex.take_if(|it| matches!(it, Claim::Ours)).is_some() {
+                let released = self.ask(topology::release(self.link, self.name)).await;
+                released.map_err(|error| self.link.cause(&error))?;
+            }
+            self.turn(TurnState::leave);
+        }
+        Ok(())
+    }
+
+    async fn claim(&mut self) -> lapin::Result<()> {
+        let claim = self.ask(topology::claim(self.link, self.name)).await?;
+        if let (Claim::Forbidden(cause), None, true) = (&claim, &self.mutex, self.settings.alone) {
+            tracing::warn!("{}", unguarded(self.name, cause));
+        }
+        self.turn(|turn| turn.claimed(&claim, Instant::now()));
+        self.mutex = Some(claim);
         Ok(())
     }
 
@@ -96,32 +136,45 @@ impl<'a> Consumer<'a> {
 
     async fn consume(&mut self) -> lapin::Result<()> {
         let preparing = topology::prepare(self.link, self.settings, self.name);
-        let channel = self.ask(preparing).await?;
+        let channel;
+        (channel, self.passive) = self.ask(preparing).await?;
         self.queue(|queue| queue.channel = Some(channel.clone()));
-        while let Some(step) = self.next_step() {
-            match step {
-                Step::Wait(until) => {
-                    self.inbox.lock().report(self.index, None);
+        loop {
+            match self.next() {
+                Next::Feed(Step::Wait(until)) => {
+                    let blocked = self.turn(|turn| turn.is_blocked(Instant::now()));
+                    let obstacle = (blocked == Some(true)).then(|| standing_by(self.name));
+                    self.inbox.lock().report(self.index, obstacle);
                     self.wait(&channel, until).await?;
                 }
-                Step::Release => _ = self.queue(|queue| queue.flush(Flush::All)),
-                Step::Look => self.look(&channel).await?,
-                Step::Replace => self.replace(&channel, step).await?,
+                Next::Feed(Step::Release) => _ = self.queue(|queue| queue.flush(Flush::All)),
+                Next::Feed(Step::Look) => self.look(&channel).await?,
+                Next::Feed(Step::Replace) => self.replace(&channel, Step::Replace).await?,
+                Next::Claim => self.claim().await?,
+                Next::Close => return self.close(&channel).await,
             }
         }
-        self.close(&channel).await
     }
 
-    /// `None` when the intake is closing.
-    fn next_step(&self) -> Option<Step> {
-        let mut state = self.inbox.lock();
-        let prefetch = (!state.is_closing()).then(|| state.prefetch().max(self.least()))?;
+    fn next(&self) -> Next {
+        let (mut state, now) = (self.inbox.lock(), Instant::now());
+        let (closing, prefetch) = (state.is_closing(), state.prefetch().max(self.least()));
         let queue = &mut state.queues[self.index];
-        queue.feed.want(prefetch);
+        if closing || queue.sealed {
+            return Next::Close;
+        }
+        let turn = queue.turn.as_mut().map(|turn| turn.step(now));
+        queue.want(prefetch);
         if !queue.feed.holds_back() {
             queue.flush(Flush::Due);
         }
-        Some(queue.feed.step(Instant::now()))
+        let drained = self.subscription.is_none() && queue.feed.is_settled();
+        match turn {
+            Some(TurnStep::Claim) => Next::Claim,
+            Some(TurnStep::Leave) if drained => Next::Close,
+            Some(TurnStep::Wait(Some(until))) => Next::Feed(Step::Wait(Some(until))),
+            _ => Next::Feed(queue.feed.step(now)),
+        }
     }
 
     async fn wait(&mut self, channel: &Channel, until: Option<Instant>) -> lapin::Result<()> {
@@ -154,13 +207,22 @@ impl<'a> Consumer<'a> {
             return Ok(());
         }
         let asked = Instant::now();
-        let ready = self.ask(topology::ready(channel, self.name)).await?;
+        let ready = self.ask(self.ready(channel)).await?;
         match self.queue(|queue| queue.feed.is_idle(asked, ready)) {
             true => self.replace(channel, Step::Look).await,
             false => {
                 let _ = timeout(QUIET, self.bell.notified()).await;
                 Ok(())
             }
+        }
+    }
+
+    /// How many messages wait, if the user may ask. Either way the channel has caught up by then.
+    async fn ready(&self, channel: &Channel) -> lapin::Result<Option<u32>> {
+        match self.passive {
+            Passive::Allowed => topology::ready(channel, self.name).await.map(Some),
+            // This bears only on consumers to come, and each of those sets its own.
+            Passive::Refused => (channel.basic_qos(1, Default::default()).await).map(|()| None),
         }
     }
 
@@ -184,14 +246,24 @@ impl<'a> Consumer<'a> {
         if self.learn_auto_delete().await? {
             return Ok(());
         }
+        let mut undecided = false;
         let begun = self.queue(|queue| {
             let now = Instant::now();
-            queue.feed.want(queue.feed.wanted().max(self.least()));
+            queue.want(queue.feed.wanted().max(self.least()));
             let stands = queue.feed.step(now) == decided && !self.must_learn(queue);
+            // A cancel may put what is on its way last in a quorum queue. A close keeps its place.
+            if stands && queue.turn.is_some() && !queue.feed.has_run_out() {
+                queue.sealed = queue.feed.is_decided();
+                undecided = !queue.sealed;
+                return None;
+            }
             stands.then(|| queue.feed.begin_replace(now))
         });
         let Some(next) = begun else {
-            return Ok(());
+            return match undecided {
+                true => self.wait(channel, None).await,
+                false => Ok(()),
+            };
         };
         // The new consumer would overtake whatever a quorum queue takes back from the old one.
         // But an auto-delete queue goes with its last consumer, so this may not be safe.
@@ -243,10 +315,12 @@ impl<'a> Consumer<'a> {
     async fn close(&mut self, channel: &Channel) -> lapin::Result<()> {
         // First, in case the deadline passes before the broker answers.
         self.queue(|queue| queue.flush(Flush::All));
-        self.unsubscribe(channel).await?;
+        if !self.settings.takes_turns {
+            self.unsubscribe(channel).await?;
+        }
         // A close puts the rest back in place, and counts against their delivery limit. From 4.3
         // a nack does only the first. Before, it counts too, and may put them last.
-        if self.link.version() >= Some((4, 3)) {
+        if self.link.version() >= Some((4, 3)) && self.subscription.is_none() {
             self.queue(|queue| {
                 queue.feed.requeue_the_rest(Instant::now());
                 queue.flush(Flush::All);
@@ -254,10 +328,10 @@ impl<'a> Consumer<'a> {
         }
         let sent = self.queue(|queue| queue.feed.last_sent());
         if sent.is_some_and(|sent| sent.elapsed() < LINGER) {
-            topology::ready(channel, self.name).await?;
+            self.ask(self.ready(channel)).await?;
             sleep(LINGER).await;
         }
-        channel.close(200, "stopped".into()).await
+        self.ask(channel.close(200, "stopped".into())).await
     }
 
     /// Waits for an answer. One that is stuck behind unread deliveries is not late.
@@ -276,6 +350,10 @@ impl<'a> Consumer<'a> {
             };
         }
         Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into())
+    }
+
+    fn turn<T>(&self, act: impl FnOnce(&mut TurnState) -> T) -> Option<T> {
+        self.queue(|queue| queue.turn.as_mut().map(act))
     }
 
     fn queue<T>(&self, act: impl FnOnce(&mut Queue) -> T) -> T {

@@ -191,9 +191,9 @@ impl Feed {
     }
 
     /// Whether the consumer is idle, the queue having said that `ready` messages wait in it.
-    /// Whatever it had sent by then came before its answer.
-    pub(super) fn is_idle(&self, asked: Instant, ready: u32) -> bool {
-        self.active < asked && (ready == 0 || asked >= self.active + INACTIVE)
+    /// Whatever it had sent by then came before its answer. `None` if it cannot be asked.
+    pub(super) fn is_idle(&self, asked: Instant, ready: Option<u32>) -> bool {
+        self.active < asked && (ready == Some(0) || asked >= self.active + INACTIVE)
     }
 
     /// The tag and prefetch of the next consumer, if one is wanted.
@@ -283,11 +283,13 @@ mod tests {
         let now = Instant::now();
         let mut feed = feed_that_wants(0, now);
         assert_eq!(feed.step(now + QUIET), Step::Look);
-        assert!(feed.is_idle(now + QUIET, 0));
-        assert!(!feed.is_idle(now + QUIET, 1));
-        assert!(feed.is_idle(now + INACTIVE, 1));
+        assert!(feed.is_idle(now + QUIET, Some(0)));
+        assert!(!feed.is_idle(now + QUIET, Some(1)));
+        assert!(!feed.is_idle(now + QUIET, None));
+        assert!(feed.is_idle(now + INACTIVE, Some(1)));
+        assert!(feed.is_idle(now + INACTIVE, None));
         assert_eq!(feed.step(now + PATIENCE), Step::Replace);
         feed.deliver(3, b"kinrelay-1", 3, 0, now + QUIET * 2);
-        assert!(!feed.is_idle(now + QUIET, 0));
+        assert!(!feed.is_idle(now + QUIET, Some(0)));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 use super::feed::Feed;
 use super::frames::Content;
 use super::link::Recipient;
+use super::turn::{Turn, TurnState};
 use super::unsettled::{Flush, Settlement, Verdict};
 use super::{Delivery, Event, Settings, Tag, content};
 use crate::message::{Envelope, Value};
@@ -41,6 +42,9 @@ pub(super) struct State {
     /// delivery limit of all that it was given, so the next is given as little as possible.
     probation: bool,
     closing: bool,
+    /// Why the connection is to be cut. Its deliveries count as lost already.
+    cut: Option<&'static str>,
+    heartbeat_timeout: Duration,
     obstacle: Option<String>,
 }
 
@@ -48,6 +52,10 @@ pub(super) struct Queue {
     name: Bytes,
     pub(super) feed: Feed,
     pub(super) channel: Option<Channel>,
+    /// The channel is about to be closed, which returns what it still delivers.
+    pub(super) sealed: bool,
+    /// `None` unless replicas take turns.
+    pub(super) turn: Option<TurnState>,
     /// Rung when [`Feed::step`] may have something new to say.
     pub(super) bell: Arc<Notify>,
     /// `None` until the queue has been tried on this connection.
@@ -58,8 +66,10 @@ impl Inbox {
     pub(super) fn new(settings: &Settings) -> Self {
         let queue = |name: &String| Queue {
             name: name.clone().into(),
-            feed: Feed::new(settings.alone, Instant::now()),
+            feed: Feed::new(settings.alone || settings.takes_turns, Instant::now()),
             channel: None,
+            sealed: false,
+            turn: settings.takes_turns.then(|| TurnState::new(Instant::now())),
             bell: Arc::default(),
             obstacle: None,
         };
@@ -76,6 +86,8 @@ impl Inbox {
             settled: false,
             probation: false,
             closing: false,
+            cut: None,
+            heartbeat_timeout: settings.cluster.heartbeat_timeout(),
             obstacle,
         }))
     }
@@ -133,7 +145,7 @@ impl State {
         if feed.holds_back() {
             queue.bell.notify_one();
         }
-        if !self.closing {
+        if !self.closing && !queue.sealed {
             self.bytes += size;
             let epoch = self.epoch;
             self.push(Event::Delivery(Delivery {
@@ -193,9 +205,41 @@ impl State {
     fn ring(&mut self) {
         let prefetch = self.prefetch();
         for queue in &mut self.queues {
-            queue.feed.want(prefetch);
+            queue.want(prefetch);
             queue.bell.notify_one();
         }
+    }
+
+    pub(super) fn set_turns(&mut self, turns: &[Option<Turn>]) {
+        // First, as a renewal does not undo a lapse.
+        self.cut_for(Instant::now());
+        let states = self.queues.iter_mut().filter_map(|it| it.turn.as_mut());
+        states.zip(turns).for_each(|(state, turn)| state.set(*turn));
+        self.ring();
+    }
+
+    pub(super) fn cut(&mut self, why: &'static str) {
+        if self.delivered > 0 {
+            self.cut.get_or_insert(why);
+        }
+    }
+
+    /// Why the connection must be cut, if it must.
+    pub(super) fn cut_for(&mut self, now: Instant) -> Option<&'static str> {
+        let mut turns = self.queues.iter().filter_map(|it| it.turn.as_ref());
+        if turns.any(|turn| turn.has_lapsed(now)) {
+            self.cut.get_or_insert("its turn was not renewed in time");
+        }
+        self.cut
+    }
+
+    pub(super) fn first_live_epoch(&mut self, now: Instant) -> u32 {
+        let cut = self.cut_for(now).is_some();
+        self.epoch.wrapping_add(cut.into())
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.queues.iter().any(|queue| queue.obstacle.is_some())
     }
 
     /// From now on deliveries are dropped as they come, to be returned.
@@ -219,7 +263,11 @@ impl State {
         }
         self.epoch = self.epoch.wrapping_add(1);
         (self.delivered, self.bytes, self.settled) = (0, 0, false);
+        self.cut = None;
         for queue in &mut self.queues {
+            if let Some(turn) = &mut queue.turn {
+                turn.lose(Instant::now() + self.heartbeat_timeout);
+            }
             queue.forget_channel();
             queue.obstacle = None;
         }
@@ -263,6 +311,12 @@ impl Queue {
         String::from_utf8_lossy(&self.name)
     }
 
+    /// Out of turn, the prefetch is 0.
+    pub(super) fn want(&mut self, prefetch: u16) {
+        let may = (self.turn.as_ref()).is_none_or(|turn| turn.may_consume(Instant::now()));
+        self.feed.want(if may { prefetch } else { 0 });
+    }
+
     /// Says whether some settlements still wait.
     pub(super) fn flush(&mut self, which: Flush) -> bool {
         let Some(channel) = &self.channel else {
@@ -273,7 +327,7 @@ impl Queue {
     }
 
     pub(super) fn forget_channel(&mut self) {
-        self.channel = None;
+        (self.channel, self.sealed) = (None, false);
         self.feed.reset(Instant::now());
     }
 }

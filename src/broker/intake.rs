@@ -1,7 +1,7 @@
 //! The relay's side of consuming.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{Stream, stream};
 use tokio_util::sync::CancellationToken;
@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::inbox::Inbox;
 use super::unsettled::Verdict;
-use super::{Event, Settings, Tag, session};
+use super::{Event, Settings, Tag, Turn, session};
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(3);
 
@@ -48,6 +48,31 @@ impl Intake {
         self.inbox.lock().set_window(prefetch);
     }
 
+    /// For each queue, where replicas take turns.
+    pub fn set_turns(&mut self, turns: &[Option<Turn>]) {
+        self.inbox.lock().set_turns(turns);
+    }
+
+    /// Once the relay has let go of a queue: by when all its deliveries are settled or back in it.
+    pub fn left(&self, queue: usize) -> Option<Instant> {
+        self.inbox.lock().queues[queue].turn.as_ref()?.left()
+    }
+
+    /// Where replicas take turns, ends the connection, which returns what is unsettled.
+    pub fn cut(&mut self, why: &'static str) {
+        self.inbox.lock().cut(why);
+    }
+
+    /// Deliveries of earlier epochs are lost. This knows it before [`Event::Lost`] comes, as a process
+    /// that was frozen past its turn must before it does anything else.
+    pub fn first_live_epoch(&self, now: Instant) -> u32 {
+        self.inbox.lock().first_live_epoch(now)
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.inbox.lock().is_connected()
+    }
+
     /// Acks all of `tags`, in as few frames as is safe. Tags of a lost connection are passed over.
     pub fn ack(&mut self, tags: &[Tag]) {
         self.inbox.lock().settle(tags, Verdict::Ack);
@@ -76,10 +101,15 @@ impl Intake {
         state.queues.iter().map(|it| it.feed.stragglers()).sum()
     }
 
-    /// Sends what was settled, returns the rest, and closes within a deadline.
-    pub async fn close(self) {
+    /// Sends what was settled, returns the rest, and closes within a deadline. Gives each queue's
+    /// [`Intake::left`], where replicas take turns.
+    pub async fn close(self) -> Vec<Instant> {
         self.inbox.lock().close();
         self.closing.cancel();
         let _ = tokio::time::timeout(CLOSE_DEADLINE, self.task).await;
+        let mut state = self.inbox.lock();
+        state.lose();
+        let turns = state.queues.iter().filter_map(|it| it.turn.as_ref());
+        turns.filter_map(|turn| turn.left()).collect()
     }
 }

@@ -15,6 +15,7 @@ mod publisher;
 mod reactor;
 mod session;
 mod topology;
+mod turn;
 mod unsettled;
 
 use std::time::Instant;
@@ -22,6 +23,7 @@ use std::time::Instant;
 pub use cluster::{Address, Cluster};
 pub use intake::Intake;
 pub use publisher::Publisher;
+pub use turn::{REQUEUE_TIME, Turn};
 
 use crate::message::Envelope;
 
@@ -35,6 +37,8 @@ pub struct Settings {
     pub bindings: Vec<Binding>,
     /// Stand by while another relay that also sets this consumes one of the queues.
     pub alone: bool,
+    /// Consume a queue only under a [`Turn`], and never let a delivery overtake an earlier one.
+    pub takes_turns: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -188,8 +188,7 @@ impl Publisher {
 
     async fn open(&self, link: &Arc<Link>) -> lapin::Result<Option<Line>> {
         let returns = self.returns.count();
-        let mut channel = link.connection.create_channel().await?;
-        let funnel = topology::funnel(&channel, &self.queue).await;
+        let funnel = topology::funnel(link, &self.queue).await;
         if let Err(error) = &funnel {
             match refusal(error) {
                 None => return Err(error.clone()),
@@ -200,8 +199,8 @@ impl Publisher {
                     link.cause(error)
                 ),
             }
-            channel = link.connection.create_channel().await?;
         }
+        let channel = link.connection.create_channel().await?;
         let options = ConfirmSelectOptions::default();
         channel.confirm_select(options).await?;
         Ok(Some(Line {

@@ -18,6 +18,8 @@ use crate::rules::backoff::doubling;
 pub(super) const DEADLINE: Duration = Duration::from_secs(30);
 /// Between looks at a queue that is missing or taken.
 pub(super) const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// Between looks at whether the turns last.
+const WATCH: Duration = Duration::from_millis(50);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -51,6 +53,26 @@ pub(super) async fn run(settings: Settings, inbox: Arc<Inbox>, closing: Cancella
     }
 }
 
+async fn must_cut(inbox: Arc<Inbox>) -> &'static str {
+    loop {
+        if let Some(why) = inbox.lock().cut_for(Instant::now()) {
+            return why;
+        }
+        sleep(WATCH).await;
+    }
+}
+
+pub(super) fn standing_by(queue: &str) -> String {
+    format!(
+        "standing by: another relay consumes queue {queue:?}; \
+         to share a queue, relays need --redis, one --store and one --name"
+    )
+}
+
+pub(super) fn unguarded(queue: &str, cause: &str) -> String {
+    format!("cannot keep a second relay off queue {queue:?}: {cause}")
+}
+
 struct Session<'a> {
     settings: &'a Settings,
     inbox: Arc<Inbox>,
@@ -68,8 +90,12 @@ impl Session<'_> {
         };
         let address = &link.address;
         tracing::info!(%address, "connected to the broker");
+        let cut = must_cut(self.inbox.clone());
         let served = tokio::select! {
             biased;
+            why = cut, if self.settings.takes_turns => {
+                return Some(Err(format!("left the broker at {address}, as {why}")));
+            }
             served = self.serve(&link) => served,
             cause = link.ended() => Err(cause),
         };
@@ -81,7 +107,7 @@ impl Session<'_> {
 
     async fn serve(&mut self, link: &Link) -> Result<(), String> {
         let (settings, closing) = (self.settings, self.closing);
-        if settings.alone {
+        if settings.alone && !settings.takes_turns {
             let claimed = closing.run_until_cancelled(self.claim_queues(link)).await;
             claimed.transpose()?;
         }
@@ -103,16 +129,11 @@ impl Session<'_> {
                     Claim::Ours => break,
                     Claim::Forbidden(cause) => {
                         if !std::mem::replace(&mut self.warned_unguarded, true) {
-                            tracing::warn!(
-                                "cannot keep a second relay off queue {queue:?}: {cause}"
-                            );
+                            tracing::warn!("{}", unguarded(queue, &cause));
                         }
                         break;
                     }
-                    Claim::Taken => self.inbox.lock().obstruct(format!(
-                        "standing by: another relay consumes queue {queue:?}; \
-                         to share a queue, relays need --redis and one --store"
-                    )),
+                    Claim::Taken => self.inbox.lock().obstruct(standing_by(queue)),
                 }
                 sleep(LOOK_AGAIN).await;
             }

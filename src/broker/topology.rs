@@ -10,24 +10,46 @@ use super::link::{Link, refusal};
 use super::{Settings, check_name};
 use crate::message::Digest;
 
-/// A channel on which `queue` is known to exist, declared and bound as `settings` ask.
+/// Whether the broker answers this user's passive declarations of a queue. RabbitMQ 4.2.6 and 4.3.0
+/// want `configure` for them, so nothing may depend on one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Passive {
+    Allowed,
+    Refused,
+}
+
+/// An open channel, unless `queue` is known to be missing.
+async fn find(link: &Link, queue: &str) -> lapin::Result<(Channel, Passive)> {
+    let channel = link.connection.create_channel().await?;
+    match ready(&channel, queue).await {
+        Ok(_) => Ok((channel, Passive::Allowed)),
+        Err(error) if matches!(refusal(&error), Some((AMQPSoftError::ACCESSREFUSED, _))) => {
+            Ok((link.connection.create_channel().await?, Passive::Refused))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// A channel for `queue`, which is declared and bound as `settings` ask.
 pub(super) async fn prepare(
     link: &Link,
     settings: &Settings,
     queue: &str,
-) -> lapin::Result<Channel> {
-    let mut channel = link.connection.create_channel().await?;
+) -> lapin::Result<(Channel, Passive)> {
+    let missing =
+        |error: &lapin::Error| matches!(refusal(error), Some((AMQPSoftError::NOTFOUND, _)));
     // Looked for first: a declaration is refused by a queue that has any other arguments.
-    if let Err(error) = ready(&channel, queue).await {
-        if !settings.declare || !matches!(refusal(&error), Some((AMQPSoftError::NOTFOUND, _))) {
-            return Err(error);
+    let (channel, passive) = match find(link, queue).await {
+        Err(error) if settings.declare && missing(&error) => {
+            let channel = link.connection.create_channel().await?;
+            let options = QueueDeclareOptions::durable();
+            let declaring = channel.queue_declare(queue.into(), options, FieldTable::default());
+            declaring.await?;
+            tracing::info!(?queue, "declared the queue");
+            (channel, Passive::Allowed)
         }
-        channel = link.connection.create_channel().await?;
-        let options = QueueDeclareOptions::durable();
-        let declaring = channel.queue_declare(queue.into(), options, FieldTable::default());
-        declaring.await?;
-        tracing::info!(?queue, "declared the queue");
-    }
+        found => found?,
+    };
     for binding in settings.bindings.iter().filter(|b| b.queue == queue) {
         let (exchange, key) = (binding.exchange.as_str(), binding.key.as_str());
         let (options, arguments) = (QueueBindOptions::default(), FieldTable::default());
@@ -41,7 +63,7 @@ pub(super) async fn prepare(
             )
             .await?;
     }
-    Ok(channel)
+    Ok((channel, passive))
 }
 
 /// How many messages wait in `queue`, not counting those that consumers have.
@@ -108,10 +130,17 @@ pub(super) async fn claim(link: &Link, queue: &str) -> lapin::Result<Claim> {
     }
 }
 
+/// Frees a mutex that is [`Claim::Ours`].
+pub(super) async fn release(link: &Link, queue: &str) -> lapin::Result<()> {
+    let channel = link.connection.create_channel().await?;
+    let deleting = channel.queue_delete(own_name("owner", queue).into(), Default::default());
+    deleting.await.map(drop)
+}
+
 /// An exchange that passes every routing key to `queue` alone, and goes when the queue goes. The
 /// default exchange takes only the queue's name as a key, and consumers tell messages apart by it.
-pub(super) async fn funnel(channel: &Channel, queue: &str) -> lapin::Result<String> {
-    ready(channel, queue).await?;
+pub(super) async fn funnel(link: &Link, queue: &str) -> lapin::Result<String> {
+    let (channel, _) = find(link, queue).await?;
     let exchange = own_name("to", queue);
     let (name, none) = (|| exchange.as_str().into(), FieldTable::default);
     let options = ExchangeDeclareOptions {

@@ -12,6 +12,8 @@ pub enum Part {
     /// The store, as its writer sees it.
     Writes,
     Reads,
+    /// The store, as the roster of `--consumers one` sees it.
+    Turns,
     /// The right to run under `--name`.
     Name,
     Locks,
@@ -20,9 +22,10 @@ pub enum Part {
 }
 
 impl Part {
-    pub(super) const ALL: [Part; 6] = [
+    pub(super) const ALL: [Part; 7] = [
         Part::Writes,
         Part::Reads,
+        Part::Turns,
         Part::Name,
         Part::Locks,
         Part::Broker,
@@ -31,7 +34,7 @@ impl Part {
 
     pub fn as_str(self) -> &'static str {
         match self {
-            Part::Writes | Part::Reads => "store",
+            Part::Writes | Part::Reads | Part::Turns => "store",
             Part::Name => "name",
             Part::Locks => "redis",
             Part::Broker => "broker",
@@ -73,7 +76,7 @@ impl Default for Health {
     fn default() -> Self {
         Self(Part::ALL.map(|part| match part {
             // These report only once they have failed.
-            Part::Reads | Part::Locks => Condition::Working,
+            Part::Reads | Part::Turns | Part::Locks => Condition::Working,
             _ => Condition::Starting,
         }))
     }
@@ -124,7 +127,7 @@ impl Health {
             let words = match (state, part) {
                 (Condition::Working, _) => return None,
                 (Condition::Starting, _) => "starting",
-                (Condition::Obstructed(_), Part::Writes | Part::Reads) => "away",
+                (Condition::Obstructed(_), Part::Writes | Part::Reads | Part::Turns) => "away",
                 (Condition::Obstructed(Obstacle { cause, .. }), _) => {
                     cause.split_once(": ").map_or(&**cause, |(own, _)| own)
                 }

@@ -5,9 +5,10 @@ use std::task::Context;
 use std::time::Instant;
 
 use foldhash::HashMap;
+use tokio_util::sync::CancellationToken;
 
 use super::Relay;
-use super::lane::{Arrival, Lane, Lease, Shed};
+use super::lane::{Lane, Lease, Shed};
 use super::pace::Window;
 use super::reception::{Bulk, Freed, News, Received};
 use crate::broker::Tag;
@@ -31,6 +32,7 @@ pub(super) struct Share {
 /// An unsettled delivery.
 struct Open {
     shares: usize,
+    returns: u32,
     bulk: Bulk,
 }
 
@@ -42,6 +44,10 @@ pub(super) struct Shares {
     acks: Vec<Tag>,
     nacks: Vec<Tag>,
     prefetch: u16,
+    /// Deliveries of earlier epochs are the broker's again.
+    epoch: u32,
+    /// Cancelled when this epoch's are too.
+    pub epoch_end: CancellationToken,
 }
 
 impl Shares {
@@ -53,7 +59,19 @@ impl Shares {
             acks: Vec::new(),
             nacks: Vec::new(),
             prefetch: 0,
+            epoch: 0,
+            epoch_end: CancellationToken::new(),
         }
+    }
+
+    pub fn is_lost(&self, share: &Share) -> bool {
+        share.tag.epoch < self.epoch
+    }
+
+    /// Whether there are deliveries in hand, and none is near a quorum queue's delivery limit.
+    pub fn may_all_return(&self) -> bool {
+        let mut live = self.open.iter().filter(|(tag, _)| tag.epoch >= self.epoch);
+        live.clone().next().is_some() && live.all(|(_, open)| open.returns < MANY_RETURNS)
     }
 
     pub fn deliveries(&self) -> usize {
@@ -72,6 +90,28 @@ impl Shares {
         if self.close(share) {
             self.nacks.push(share.tag);
         }
+    }
+
+    /// Drops a lane's lost arrivals, except those already under way. Says whether it had any.
+    pub fn drop_lost(&mut self, lane: &mut Lane) -> bool {
+        // They are the oldest.
+        let first = lane.arrivals.iter().find_map(|arrival| arrival.share);
+        if !first.is_some_and(|share| self.is_lost(&share)) {
+            return false;
+        }
+        if lane.writes == 0 && !lane.is_sending() {
+            // What the service has taken must still be recorded.
+            lane.admitted = usize::from(lane.taken.is_some());
+            lane.doubt();
+        }
+        for arrival in lane.arrivals.split_off(lane.admitted) {
+            match arrival.share.filter(|share| self.is_lost(share)) {
+                // The ack goes nowhere, but it closes the share.
+                Some(share) => self.settle(share),
+                None => lane.arrivals.push_back(arrival),
+            }
+        }
+        true
     }
 
     /// Says whether it was the delivery's last.
@@ -95,7 +135,7 @@ impl Relay {
         while let Some(news) = self.reception.poll(cx) {
             match news {
                 News::Delivery(received) => self.receive(received),
-                News::Lost { epoch } => self.abandon(epoch),
+                News::Lost { .. } => self.check_connection(),
                 News::Obstacle(obstacle) => self.observer.note(Part::Broker, obstacle),
             }
         }
@@ -114,12 +154,22 @@ impl Relay {
         if shares == 0 {
             return self.shares.acks.push(tag);
         }
-        self.shares.open.insert(tag, Open { shares, bulk });
+        self.shares.open.insert(
+            tag,
+            Open {
+                shares,
+                returns,
+                bulk,
+            },
+        );
         let share = Share {
             tag,
             received: at,
             returnable: shares == 1 && !redelivered,
         };
+        if self.shares.is_lost(&share) {
+            return (0..shares).for_each(|_| self.shares.settle(share));
+        }
         let stalled = returns >= MANY_RETURNS || self.draining.is_some() || self.term.is_none();
         let mut batch = None;
         for change in changes {
@@ -158,27 +208,17 @@ impl Relay {
         lane
     }
 
-    /// Drops the changes that the broker will deliver again, except those already under way.
-    fn abandon(&mut self, epoch: u32) {
+    /// Drops the changes that the broker will deliver again.
+    pub(super) fn check_connection(&mut self) {
+        let epoch = self.reception.intake.first_live_epoch(self.instant);
+        if std::mem::replace(&mut self.shares.epoch, epoch) == epoch {
+            return;
+        }
+        std::mem::take(&mut self.shares.epoch_end).cancel();
         for (key, lane) in &mut self.lanes {
-            let lost =
-                |arrival: &Arrival| arrival.share.is_some_and(|share| share.tag.epoch <= epoch);
-            if !lane.arrivals.iter().any(lost) {
-                continue;
+            if self.shares.drop_lost(lane) {
+                self.stirred.push_back(key.clone());
             }
-            if lane.writes == 0 && !lane.is_sending() {
-                // What the service has taken must still be recorded.
-                lane.admitted = usize::from(lane.taken.is_some());
-                lane.doubt();
-            }
-            for arrival in lane.arrivals.split_off(lane.admitted) {
-                match arrival.share.filter(|_| lost(&arrival)) {
-                    // The ack goes nowhere, but it closes the share.
-                    Some(share) => self.shares.settle(share),
-                    None => lane.arrivals.push_back(arrival),
-                }
-            }
-            self.stirred.push_back(key.clone());
         }
     }
 

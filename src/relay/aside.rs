@@ -45,7 +45,9 @@ impl Relay {
         let sending = lane.is_sending();
         let unrecorded = !sending && lane.taken.is_some();
         // Stopping can wait for an outcome. So must an event that no lock would guard in the store.
-        if unrecorded || sending && (self.draining.is_some() || key.is_event()) {
+        // And a turn must not pass while a request runs.
+        let waits = self.draining.is_some() || key.is_event() || self.keeps_order();
+        if unrecorded || sending && waits {
             return lane.shed = Some(why);
         }
         (lane.admitted, lane.leaving) = (0, !sending);
@@ -61,6 +63,7 @@ impl Relay {
         // Some queues return a message to their back, so a stop keeps the order of an entity's changes
         // by storing them.
         let wanted = why == Shed::Contended || self.draining.is_some() && key.is_event();
+        let wanted = wanted && !self.keeps_order();
         let returnable = |arrival: &Arrival| {
             wanted && !sending && arrival.share.is_some_and(|share| share.returnable)
         };

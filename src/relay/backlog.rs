@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use super::Relay;
 use super::lane::Call;
 use super::pace::Window;
+use super::turns::Turns;
 use super::upkeep::Finding;
 use crate::message::Key;
 use crate::rules::{EntryId, Gate, Hold, Reason, State, Time, micros};
@@ -258,6 +259,7 @@ impl Relay {
         ));
         let limit = match gate {
             Gate::Shut => 0,
+            _ if self.turns.as_ref().is_some_and(Turns::stands_aside) => 0,
             // The rest of a batch, which goes in one request however large it is.
             _ if backlog.batch.is_some() => MAX_PAGE,
             Gate::Open if 2 * backlog.lanes <= window && backlog.bytes < MAX_BYTES / 2 => {

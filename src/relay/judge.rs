@@ -58,6 +58,10 @@ impl Relay {
 
     /// Says whether the lane has more to do.
     fn work(&mut self, key: &Key, lane: &mut Lane) -> bool {
+        // What was under way when its connection was lost must not start over behind later changes.
+        if self.keeps_order() && lane.taken.is_none() {
+            self.shares.drop_lost(lane);
+        }
         if lane.writes == 0
             && let Some(why) = lane.shed.take()
         {

@@ -30,6 +30,7 @@ mod settle;
 mod stage;
 mod start;
 mod tenure;
+mod turns;
 mod upkeep;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -107,6 +108,8 @@ struct Relay {
     tenure: watch::Receiver<tenure::Term>,
     /// The term in which the lanes' entities were read.
     term: Option<u64>,
+    /// Under `--consumers one`.
+    turns: Option<turns::Turns>,
     findings: mpsc::Receiver<upkeep::Finding>,
     /// When the relay was told to take nothing more or, if later, its last request ended.
     draining: Option<Instant>,
@@ -136,6 +139,7 @@ impl Relay {
             self.breaker = Breaker::default();
         }
         self.check_tenure();
+        self.check_connection();
         self.tick();
 
         self.poll_work(cx);
@@ -158,6 +162,7 @@ impl Relay {
         self.start_leases();
         self.start_read();
         self.start_asks();
+        self.start_turns();
         self.answer_broker();
 
         if self.has_drained() {
@@ -178,6 +183,7 @@ impl Relay {
             | self.poll_leases(cx)
             | self.poll_read(cx)
             | self.poll_asks(cx)
+            | self.poll_turns(cx)
     }
 
     fn tick(&mut self) {
@@ -189,7 +195,7 @@ impl Relay {
         self.shed_overdue();
         self.tick_asks();
         self.backlog.tick(self.instant);
-        let shared = self.leases.is_some();
+        let shared = self.leases.is_some() && !self.keeps_order();
         self.shares
             .window
             .tick(self.instant, self.shares.deliveries(), shared);
@@ -237,8 +243,17 @@ impl Relay {
 
     /// Whether nothing but the service's health bears on taking up work.
     fn is_working(&self) -> bool {
-        let redis_away = self.leases.as_ref().is_some_and(leases::Leases::is_away);
-        self.draining.is_none() && self.term.is_some() && !self.store_is_away() && !redis_away
+        let away = self.store_is_away() || self.redis_is_away();
+        self.draining.is_none() && self.term.is_some() && !away
+    }
+
+    fn redis_is_away(&self) -> bool {
+        self.leases.as_ref().is_some_and(leases::Leases::is_away)
+    }
+
+    /// Whether an entity's changes arrive in the queue's order, which must then be kept.
+    fn keeps_order(&self) -> bool {
+        self.turns.is_some()
     }
 
     fn store_is_away(&self) -> bool {

@@ -8,7 +8,7 @@ use super::arrive::Share;
 use super::lane::{Lane, Lease};
 use super::leases::Leases;
 use super::stage::Stage;
-use crate::message::Key;
+use crate::message::{Key, Origin};
 use crate::observe::Part;
 use crate::rules::{Row, Standing, Write, micros};
 use crate::store::{Store, StoreError};
@@ -61,6 +61,11 @@ impl Commits {
     }
 }
 
+/// It came in no delivery, so it will not come again.
+fn is_placeholder(row: &Row) -> bool {
+    matches!(row, Row::Insert(_, entry) if entry.facts.origin == Origin::Placeholder)
+}
+
 impl Relay {
     /// Hands over what the lane's entity has noted. Says whether the lane must wait for a commit.
     pub(super) fn save(&mut self, key: &Key, lane: &mut Lane) -> bool {
@@ -100,7 +105,21 @@ impl Relay {
             writes: Vec::with_capacity(count),
             settles: Vec::with_capacity(count),
         };
-        while let Some((write, settles)) = self.commits.queued.pop_front_if(|_| bytes < MAX_BYTES) {
+        let mut epoch_end = None;
+        while let Some((mut write, settles)) =
+            self.commits.queued.pop_front_if(|_| bytes < MAX_BYTES)
+        {
+            // No revision guards a deferral, so a late one would follow what the next holder has sent.
+            match &settles {
+                Settles::Deferred(shares) if self.keeps_order() => {
+                    if shares.iter().any(|share| self.shares.is_lost(share)) {
+                        write.rows.retain(is_placeholder);
+                    } else {
+                        epoch_end = Some(self.shares.epoch_end.clone());
+                    }
+                }
+                _ => {}
+            }
             let size = |row: &Row| {
                 if let Row::Insert(_, entry) = row {
                     entry.size
@@ -117,7 +136,14 @@ impl Relay {
         }
         let expire = self.now.saturating_add(micros(self.settings.remember));
         self.commits.stage.start(batch, async move |store, batch| {
-            store.commit(&batch.writes, expire).await
+            let epoch_end = epoch_end.unwrap_or_default();
+            tokio::select! {
+                biased;
+                () = epoch_end.cancelled() => {
+                    Err(StoreError::Unreachable("the broker took the messages back first".to_owned()))
+                }
+                held = store.commit(&batch.writes, expire) => held,
+            }
         });
     }
 

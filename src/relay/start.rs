@@ -20,12 +20,13 @@ use super::reception::Reception;
 use super::settle::Commits;
 use super::stage::retry_wait;
 use super::tenure::Tenant;
+use super::turns::Turns;
 use super::upkeep::Upkeep;
 use super::{Relay, Settings};
 use crate::broker;
 use crate::clock::now;
 use crate::lock::{self, Locks};
-use crate::message::Reader;
+use crate::message::{Consumers, Reader};
 use crate::observe::{Observer, Part};
 use crate::rules::Ids;
 use crate::store::{self, Store, StoreError, Tenure};
@@ -82,15 +83,26 @@ pub async fn run(
     };
     // Two embedded stores cannot see each other, so they meet at the broker.
     broker.alone = locks.is_none() && store.settings().location.file().is_some();
+    broker.takes_turns = reader.schema().consumers == Consumers::One;
 
     let mut tenant = Tenant::new(
         store.another(),
-        tenure,
+        tenure.clone(),
         connect(),
         settings.lease,
         observer.clone(),
     );
     let mut term = tenant.watch();
+    let turns = broker.takes_turns.then(|| {
+        broker.cluster.require_heartbeats();
+        Turns::new(
+            &store,
+            &broker,
+            &tenure,
+            settings.lease,
+            tenant.take_turns(),
+        )
+    });
     let (lookups, hurry) = (Arc::new(lookups), Arc::new(Notify::new()));
     let (sender, findings) = mpsc::channel(1024);
     let mut upkeep = Upkeep {
@@ -134,6 +146,7 @@ pub async fn run(
             backlog: Backlog::new(window(), settings.policy.orphan_timeout, hurry),
             tenure: term,
             term: None,
+            turns,
             findings,
             draining: None,
             rules: Rules {
@@ -188,12 +201,15 @@ async fn open(settings: store::Settings, observer: &Observer) -> Result<Store, S
 }
 
 impl Relay {
-    async fn leave(self) -> Result<(), RelayError> {
+    async fn leave(mut self) -> Result<(), RelayError> {
         let uncommitted = self.commits.uncommitted();
-        tokio::join!(
+        let (left, ()) = tokio::join!(
             self.reception.intake.close(),
             self.requests.courier.target.close()
         );
+        if let Some(turns) = self.turns {
+            turns.exit(left, self.rules.ids.next(now()).arrived).await;
+        }
         for store in [self.reads.stage.into_idle(), self.commits.stage.into_idle()]
             .into_iter()
             .flatten()

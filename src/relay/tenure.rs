@@ -19,9 +19,11 @@ const STANDBY: Duration = Duration::from_millis(250);
 pub(super) enum Term {
     #[default]
     None,
+    /// Under `--consumers one`, it is another's turn to have the name alone.
+    Standby,
     Until(u64, Instant),
-    /// By a lock on the store's file, which lasts as long as the process.
-    ForGood,
+    /// By a lock on the store's file, which needs no renewal.
+    ForGood(u64),
 }
 
 impl Term {
@@ -29,9 +31,22 @@ impl Term {
     pub fn at(&self, now: Instant) -> Option<u64> {
         match *self {
             Term::Until(number, end) if now < end => Some(number),
-            Term::ForGood => Some(0),
+            Term::ForGood(number) => Some(number),
             _ => None,
         }
+    }
+}
+
+/// Why a relay does not have the name.
+enum Denial {
+    /// Like this relay, the holder runs alone.
+    Peer(String),
+    Other(String),
+}
+
+impl From<String> for Denial {
+    fn from(cause: String) -> Self {
+        Self::Other(cause)
     }
 }
 
@@ -43,6 +58,8 @@ pub(super) struct Tenant {
     lease: Duration,
     file: Option<File>,
     joined: bool,
+    /// Where relays take turns: whether this one is to have the name, or leave it to a fitter one.
+    wanted: Option<watch::Receiver<bool>>,
     term: watch::Sender<Term>,
     observer: Arc<Observer>,
 }
@@ -62,6 +79,7 @@ impl Tenant {
             lease,
             file: None,
             joined: false,
+            wanted: None,
             term: watch::Sender::default(),
             observer,
         }
@@ -71,22 +89,41 @@ impl Tenant {
         self.term.subscribe()
     }
 
+    /// From now on a relay that waits for a peer is ready, and has the name only while it is wanted.
+    pub fn take_turns(&mut self) -> watch::Sender<bool> {
+        let sender = watch::Sender::new(true);
+        self.wanted = Some(sender.subscribe());
+        sender
+    }
+
     /// Never returns.
     pub async fn hold(&mut self) {
         for number in 1.. {
+            if self.is_unwanted() {
+                self.resign().await;
+                sleep(STANDBY).await;
+                continue;
+            }
             let asked = Instant::now();
             // A connection that has gone silent must leave time to try another.
             let claim = timeout(self.lease.max(Duration::from_secs(3)) / 3, self.claim()).await;
-            let claim =
-                claim.unwrap_or_else(|_| Err("no answer from the store or Redis".to_owned()));
+            let silence = || Denial::Other("no answer from the store or Redis".to_owned());
+            let claim = match claim.unwrap_or_else(|_| Err(silence())) {
+                Err(Denial::Peer(_)) if self.wanted.is_some() => {
+                    self.stand_by();
+                    sleep(STANDBY).await;
+                    continue;
+                }
+                claim => claim.map_err(|(Denial::Peer(cause) | Denial::Other(cause))| cause),
+            };
             let current = self.term.borrow().at(Instant::now());
             if claim.is_ok() || current.is_none() {
                 self.observer.obstacle(Part::Name, claim.clone().err());
             }
             match claim {
                 Ok(true) => {
-                    self.term.send_replace(Term::ForGood);
-                    return std::future::pending().await;
+                    self.term.send_replace(Term::ForGood(number));
+                    self.until_unwanted().await;
                 }
                 Ok(false) => {
                     // The last part of the lease is left for requests to end in.
@@ -94,18 +131,68 @@ impl Tenant {
                         current.unwrap_or(number),
                         asked + self.lease * 4 / 5,
                     ));
-                    sleep(self.lease / 4).await;
+                    _ = timeout(self.lease / 4, self.until_unwanted()).await;
                 }
-                Err(_) => sleep(STANDBY).await,
+                Err(_) => {
+                    if matches!(*self.term.borrow(), Term::Standby) {
+                        self.term.send_replace(Term::None);
+                    }
+                    sleep(STANDBY).await;
+                }
             }
         }
     }
 
+    fn is_unwanted(&self) -> bool {
+        let wanted = self.wanted.as_ref();
+        self.locks.is_none() && wanted.is_some_and(|wanted| !*wanted.borrow())
+    }
+
+    async fn until_unwanted(&mut self) {
+        if let Some(wanted) = self.wanted.as_mut().filter(|_| self.locks.is_none())
+            && wanted.wait_for(|wanted| !wanted).await.is_ok()
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+
+    fn stand_by(&self) -> Term {
+        self.observer.obstacle(Part::Name, None);
+        let before = self.term.send_replace(Term::Standby);
+        if !matches!(before, Term::Standby) {
+            tracing::info!("standing by, and ready to take over the name");
+        }
+        before
+    }
+
+    async fn resign(&mut self) {
+        let term = self.stand_by();
+        self.release(term).await;
+    }
+
+    /// Lets a relay that stands by take over at once.
+    async fn release(&mut self, term: Term) {
+        if matches!(term, Term::Until(..)) && self.locks.is_none() {
+            let releasing = self.store.lease(&self.tenure, Duration::ZERO);
+            _ = timeout(Duration::from_millis(500), releasing).await;
+        }
+        self.file = None;
+    }
+
     /// Says whether the claim is for good, or why there is none.
-    async fn claim(&mut self) -> Result<bool, String> {
+    async fn claim(&mut self) -> Result<bool, Denial> {
         let name = self.store.settings().name.clone();
-        let refused = |holder| format!("standing by, as the name {name:?} is held by {holder}");
-        let away = |error| format!("the store is away: {error}");
+        let sole = self.locks.is_none();
+        let embedded = self.store.settings().location.file().is_some();
+        let refused = |holder: String| {
+            let cause = format!("standing by, as the name {name:?} is held by {holder}");
+            match sole && (embedded || Tenure::is_sole(&holder)) {
+                true => Denial::Peer(cause),
+                false => Denial::Other(cause),
+            }
+        };
+        let away = |error| Denial::Other(format!("the store is away: {error}"));
         if self.file.is_none() {
             match self
                 .store
@@ -126,7 +213,7 @@ impl Tenant {
                 .map(|_| true)
                 .map_err(away);
         }
-        let redis_away = |error| format!("Redis is away: {error}");
+        let redis_away = |error| Denial::Other(format!("Redis is away: {error}"));
         // Relays that hold the name renew their claim in their Redis, so a newcomer to the same one
         // finds it. Once it has joined, a missing claim only means that Redis was emptied.
         if let Some(locks) = self.locks.as_mut().filter(|_| !self.joined)
@@ -154,15 +241,9 @@ impl Tenant {
         }
     }
 
-    /// Lets a relay that stands by take over at once.
     pub async fn leave(mut self) {
-        if matches!(*self.term.borrow(), Term::Until(..)) && self.locks.is_none() {
-            _ = timeout(
-                Duration::from_millis(500),
-                self.store.lease(&self.tenure, Duration::ZERO),
-            )
-            .await;
-        }
+        let term = *self.term.borrow();
+        self.release(term).await;
         self.store.close().await;
     }
 }

@@ -16,6 +16,7 @@ mod location;
 mod migrate;
 mod read;
 mod record;
+mod roster;
 mod sql;
 mod sqlite;
 mod table;
@@ -29,6 +30,7 @@ pub use browse::{Cursor, Stored};
 pub use location::Location;
 pub use read::{Found, Query};
 pub use record::Record;
+pub use roster::RosterRow;
 pub use tenure::{Claim, Tenure};
 pub use upkeep::Awaited;
 

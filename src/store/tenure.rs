@@ -29,11 +29,18 @@ pub enum Claim {
     Refused(String),
 }
 
+const SOLE: &str = "a relay without --redis";
+
 impl Tenure {
+    /// Whether `holder`, which was given with a refusal, is a relay that has the name alone.
+    pub fn is_sole(holder: &str) -> bool {
+        holder.starts_with(SOLE)
+    }
+
     /// Relays share a name if this is equal, which it must not be across formats.
     fn holder(&self) -> String {
         match self {
-            Self::Sole(token) => format!("a relay without --redis ({token:x})"),
+            Self::Sole(token) => format!("{SOLE} ({token:x})"),
             Self::Shared(template) => {
                 format!("relays with --redis and --lock-key {template:?} (format 2)")
             }

@@ -103,6 +103,7 @@ impl BrokerFlags {
             declare: self.declare,
             bindings: Option::from_iter(bindings)?,
             alone: false,
+            takes_turns: false,
         })
     }
 }

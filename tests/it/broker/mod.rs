@@ -5,4 +5,5 @@ mod contents;
 mod intake;
 mod odd;
 mod publisher;
+mod read_only;
 mod window;

@@ -4,6 +4,7 @@ mod databases;
 mod locks;
 mod sharing;
 mod standby;
+mod turns;
 
 /// The flags of a replica that relays the catalogue.
 fn replica() -> String {

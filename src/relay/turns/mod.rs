@@ -1,0 +1,271 @@
+//! `--consumers one`: replicas take turns on each queue.
+//!
+//! `roster` and `fitness` decide. This file reads and writes the roster, and tells the intake.
+
+mod fitness;
+mod roster;
+#[cfg(test)]
+mod tests;
+
+use std::task::Context;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::stage::Stage;
+use super::tenure::Term;
+use super::{Relay, TICK};
+use crate::broker::{self, Turn};
+use crate::observe::Part;
+use crate::rules::{Gate, Time, micros};
+use crate::store::{Store, StoreError, Tenure};
+use fitness::{Assessor, Condition, Fitness};
+use roster::{Profile, Report, Role, Roster};
+
+/// In leases: how long a paused replica goes without a probe before it is given another chance.
+const REST: u32 = 3;
+const EXIT_DEADLINE: Duration = Duration::from_secs(2);
+
+/// The roster after a step.
+struct Agreed {
+    roster: Roster,
+    /// The store's clock said `time` between the two instants.
+    time: Time,
+    asked: Instant,
+    answered: Instant,
+}
+
+pub(super) struct Turns {
+    stage: Stage<Store, Report, Agreed, StoreError>,
+    /// For the last step, which cannot wait for one that is under way.
+    spare: Store,
+    next_step: Instant,
+    /// As it was last made.
+    report: Report,
+    shares_name: bool,
+    lease: Duration,
+    assessor: Assessor,
+    /// For each queue.
+    held: Vec<Option<Turn>>,
+    outranked: bool,
+    /// Its pause is not being reported.
+    excused: bool,
+    wants_name: watch::Sender<bool>,
+}
+
+impl Turns {
+    pub fn new(
+        store: &Store,
+        broker: &broker::Settings,
+        tenure: &Tenure,
+        lease: Duration,
+        wants_name: watch::Sender<bool>,
+    ) -> Self {
+        let now = Instant::now();
+        Self {
+            stage: Stage::new(store.another()),
+            spare: store.another(),
+            next_step: now,
+            report: Report {
+                token: fastrand::u64(..),
+                profile: Profile {
+                    queues: broker.queues.clone(),
+                    role: Role::Standby,
+                    fitness: Fitness::Unable,
+                    heartbeat_timeout: micros(broker.cluster.heartbeat_timeout()),
+                },
+                lease: micros(lease),
+                last_id: 0,
+                left: Vec::new(),
+                exiting: false,
+            },
+            shares_name: matches!(tenure, Tenure::Shared(_)),
+            lease,
+            assessor: Assessor::new(REST * lease, now),
+            held: vec![None; broker.queues.len()],
+            outranked: false,
+            excused: false,
+            wants_name,
+        }
+    }
+
+    /// Whether to leave the store's due work to a fitter replica. Each probe that fails here would
+    /// put off a change that the other could deliver.
+    pub fn stands_aside(&self) -> bool {
+        self.outranked && self.held.iter().all(Option::is_none)
+    }
+
+    /// Lets the others take over at once. `left` is what the intake said as it closed.
+    pub async fn exit(mut self, left: Vec<Instant>, last_id: Time) {
+        let queues = self.report.profile.queues.iter().cloned();
+        let waits = left.into_iter().map(|at| wait_until(at, Instant::now()));
+        self.report.left = queues.zip(waits).collect();
+        (self.report.last_id, self.report.exiting) = (last_id, true);
+        self.report.profile.role = Role::Standby;
+        if let Some(store) = self.stage.into_idle() {
+            self.spare = store;
+        }
+        _ = timeout(EXIT_DEADLINE, agree(&mut self.spare, &self.report)).await;
+        self.spare.close().await;
+    }
+
+    fn turn(&self, agreed: &Agreed, queue: &str) -> Option<Turn> {
+        let slot = agreed.roster.turn_of(self.report.token, queue)?;
+        let span = |to: Time| Duration::from_micros((to - agreed.time).max(0).unsigned_abs());
+        // The last part of the lease is left for the connection to be cut in.
+        let lease = span(agreed.roster.until(self.report.token)?).saturating_sub(self.lease / 5);
+        Some(Turn {
+            until: (self.report.profile.role != Role::SoleByLock).then_some(agreed.asked + lease),
+            clear_at: agreed.answered + span(slot.clear_at),
+            leaving: slot.leaving,
+        })
+    }
+}
+
+fn wait_until(at: Instant, now: Instant) -> Time {
+    micros(at.saturating_duration_since(now))
+}
+
+/// Takes one step, again if another replica has written the roster in between.
+async fn agree(store: &mut Store, report: &Report) -> Result<Agreed, StoreError> {
+    let corrupt = |error| StoreError::Corrupt(format!("the roster of turns: {error}"));
+    loop {
+        let asked = Instant::now();
+        let row = store.roster().await?;
+        let answered = Instant::now();
+        let before = match row.record.as_slice() {
+            [] => Roster::default(),
+            record => serde_json::from_slice(record).map_err(corrupt)?,
+        };
+        let mut roster = before.clone();
+        roster.step(report, row.read_at);
+        let record = || serde_json::to_vec(&roster).map_err(corrupt);
+        if roster == before || store.replace_roster(&row, &record()?).await? {
+            return Ok(Agreed {
+                roster,
+                time: row.read_at,
+                asked,
+                answered,
+            });
+        }
+    }
+}
+
+impl Relay {
+    fn condition(&self) -> Condition {
+        let entitled = self.term.is_some() || matches!(*self.tenure.borrow(), Term::Standby);
+        let connected = self.reception.intake.is_connected() && !self.breaker.is_unreachable();
+        let able = entitled && connected && !self.store_is_away() && !self.redis_is_away();
+        match self.breaker.gate(self.now) {
+            _ if !able || self.draining.is_some() => Condition::Unable,
+            Gate::Open => Condition::Well,
+            Gate::Probe { .. } if self.requests.running() == 0 => Condition::Unprobed,
+            _ => Condition::Probing,
+        }
+    }
+
+    /// Starts a step of the roster when it is time, or when there is news for the others.
+    pub(super) fn start_turns(&mut self) {
+        let Some(condition) = self.turns.is_some().then(|| self.condition()) else {
+            return;
+        };
+        let store_is_away = self.store_is_away();
+        let Some(turns) = &mut self.turns else { return };
+        turns.assessor.observe(condition, self.instant);
+        let fitness = turns.assessor.fitness();
+        // A replica whose pause no longer counts is ready, like any that waits.
+        let paused = !self.breaker.is_well();
+        let excused = paused
+            && fitness == Fitness::Well
+            && (turns.excused || turns.assessor.has_rested(self.instant));
+        if std::mem::replace(&mut turns.excused, excused) != excused && paused {
+            let cause = (!excused).then(|| "paused".to_owned());
+            self.observer.obstacle(Part::Service, cause);
+        }
+        let recording = self.commits.uncommitted() > 0 && !store_is_away;
+        let busy = recording || self.requests.running() > 0;
+        let wanted = busy || !turns.stands_aside();
+        (turns.wants_name).send_if_modified(|old| std::mem::replace(old, wanted) != wanted);
+
+        let role = match (self.term, *self.tenure.borrow()) {
+            (None, _) => Role::Standby,
+            (_, Term::ForGood(_)) => Role::SoleByLock,
+            _ if turns.shares_name => Role::Sharing,
+            _ => Role::Sole,
+        };
+        let report = &mut turns.report;
+        let news = (report.profile.role, report.profile.fitness) != (role, fitness);
+        if !turns.stage.is_idle() || !news && self.instant < turns.next_step {
+            return;
+        }
+        // Between two ticks, so that the next one finds it due.
+        turns.next_step = self.instant + TICK.min(turns.lease / 6) / 2;
+        (report.profile.role, report.profile.fitness) = (role, fitness);
+        report.last_id = self.rules.ids.next(self.now).arrived;
+        let queues = report.profile.queues.iter().zip(&turns.held).enumerate();
+        let left = queues.filter_map(|(index, (queue, turn))| {
+            turn.filter(|turn| turn.leaving)?;
+            let clear_at = self.reception.intake.left(index)?;
+            Some((queue.clone(), wait_until(clear_at, self.instant)))
+        });
+        report.left = left.collect();
+        // A connection that has gone silent must leave time to try another.
+        let deadline = turns.lease.max(Duration::from_secs(3)) / 3;
+        turns
+            .stage
+            .start(report.clone(), async move |store, report| {
+                let agreed = timeout(deadline, agree(store, report)).await;
+                agreed.unwrap_or(Err(StoreError::Timeout(deadline)))
+            });
+    }
+
+    /// Says whether a step of the roster has ended.
+    pub(super) fn poll_turns(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some(turns) = &mut self.turns else {
+            return false;
+        };
+        let Some((_, result)) = turns.stage.poll(cx) else {
+            return false;
+        };
+        let failing = turns.stage.is_failing();
+        self.report(Part::Turns, failing, &result);
+        if let Ok(agreed) = result {
+            self.follow(&agreed);
+        }
+        true
+    }
+
+    fn follow(&mut self, agreed: &Agreed) {
+        let Some(turns) = &mut self.turns else { return };
+        turns.outranked = agreed.roster.is_outranked(&turns.report.profile);
+        let queues = &turns.report.profile.queues;
+        let held = Vec::from_iter(queues.iter().map(|queue| turns.turn(agreed, queue)));
+        let (mut gained, mut leaving) = (false, false);
+        for ((queue, before), turn) in queues.iter().zip(&turns.held).zip(&held) {
+            let stayed = before.is_some_and(|turn| turn.lasts(Instant::now()) && !turn.leaving);
+            match turn {
+                Some(turn) if turn.leaving => leaving = true,
+                Some(_) if !stayed => {
+                    tracing::info!(?queue, "it is this relay's turn");
+                    gained = true;
+                }
+                None if before.is_some() => tracing::info!(?queue, "the turn has passed on"),
+                _ => {}
+            }
+        }
+        if gained {
+            // What arrives from now on comes after all that former holders have stored.
+            self.rules.ids.next(agreed.roster.highest_id);
+        }
+        self.reception.intake.set_turns(&held);
+        turns.held = held;
+        // An entity that was read before the turn came may lack the former holder's last changes.
+        if gained || leaving {
+            self.shed_all();
+        }
+        if leaving && self.store_is_away() && self.shares.may_all_return() {
+            (self.reception.intake).cut("it gives up its turn while the store is away");
+        }
+    }
+}
