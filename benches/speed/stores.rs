@@ -156,9 +156,10 @@ impl Author {
                 max_attempts: 1,
                 orphan_timeout: None,
                 journal: false,
+                remember: Duration::ZERO,
             },
             ids: &mut self.ids,
-            author: &self.reader,
+            reader: &self.reader,
         };
         let mut entity = Entity::new(key, Ledger::default(), Vec::new());
         entity.admit(Box::new(entry), false, cx);
@@ -168,6 +169,7 @@ impl Author {
                 answer,
                 cost: Cost::Attempt,
                 jitter: 0,
+                well_at: 0,
             };
             entity.answered(op, &settlement, cx);
         }

@@ -59,6 +59,20 @@ groups:
         annotations:
           summary: A change that may be real was skipped. See kinrelay list skipped --reason conflict.
 
+      - alert: KinrelayStaleEntities
+        expr: sum by (job) (increase(kinrelay_stale_runs_total[1h])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: An entity's last several changes were all stale. See kinrelay status.
+
+      - alert: KinrelayVersionSourceChanged
+        expr: max by (job) (kinrelay_changed_version_sources) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A --version-from has changed, so real changes may be stale. See kinrelay status.
+
       - alert: KinrelayLocksLost
         expr: sum by (job) (increase(kinrelay_locks_lost_total[15m])) > 0
         labels:

@@ -6,7 +6,9 @@ use super::operate::doubts;
 use super::operate::terminal::{self, OutputFlags, line, table};
 use super::variables;
 use crate::clock::now;
-use crate::observe::report::{self, Blocked, Failure, Tally, Tree};
+use crate::observe::report::{
+    self, Blocked, ChangedSource, Failure, StaleRun, Tally, Tree, Versions, shell_word,
+};
 
 const EXAMPLE: &str = "\
 Example:
@@ -33,6 +35,7 @@ impl Status {
             return terminal::json_lines([status]);
         }
         print_counts(&status)?;
+        print_versions(&status.versions)?;
         print_blocked(&status.blocked)?;
         print_causes("Retries", &status.retries)?;
         print_causes("Dead letters", &status.dead)
@@ -61,6 +64,32 @@ fn print_counts(status: &report::Status) -> anyhow::Result<()> {
         row("delivered", &status.delivered, ""),
     ];
     table(["STATE", "ROWS", "OLDEST", "CONFLICTS"], &rows)
+}
+
+fn print_versions(versions: &Versions) -> anyhow::Result<()> {
+    for ChangedSource { kind, was, .. } in &versions.changed_sources {
+        line("")?;
+        line(format!(
+            "The --version-from of {kind} has changed; it was {was}."
+        ))?;
+        line(format!(
+            "Unless the old versions compare with the new: kinrelay forget --versions {}",
+            shell_word(kind)
+        ))?;
+    }
+    if versions.stale.is_empty() {
+        return Ok(());
+    }
+    let title = "Entities whose last several changes were all stale";
+    heading(title, versions.stale.len() as u64, versions.stale_count)?;
+    let row = |StaleRun { name, version, .. }: &StaleRun| {
+        [&name.kind, &name.id, version].map(String::clone)
+    };
+    table(
+        ["KIND", "ID", "LEDGER'S VERSION"],
+        &Vec::from_iter(versions.stale.iter().map(row)),
+    )?;
+    line("If such a version is wrong: kinrelay forget --versions KIND [ID]")
 }
 
 fn print_blocked(blocked: &Blocked) -> anyhow::Result<()> {

@@ -134,6 +134,15 @@ pub enum Origin {
     Noise(String),
 }
 
+impl Origin {
+    pub fn is_sendable(&self) -> bool {
+        !matches!(
+            self,
+            Self::Ignored(_) | Self::Noise(_) | Self::Unreadable(_)
+        )
+    }
+}
+
 /// An entity, written `kind:id`. A plain event has the empty kind.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key(SmolStr);

@@ -3,6 +3,7 @@
 mod batch;
 mod body;
 mod budget;
+mod carry;
 mod change;
 mod condition;
 mod envelope;

@@ -50,6 +50,13 @@ impl Unit<'_, '_> {
             (order, _) => order,
         };
         (facts.version, facts.order) = (version, order);
+        // When a row was read out says nothing of how far the log has come.
+        if let Some(source) = &mut facts.source
+            && order == Order::Queue
+            && self.is_snapshot(facts.op)
+        {
+            source.time = None;
+        }
         Ok(())
     }
 

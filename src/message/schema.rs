@@ -1,5 +1,6 @@
 //! What the reading flags say, checked.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use encoding_rs::Encoding;
@@ -110,6 +111,24 @@ pub enum Unmatched {
 }
 
 impl Schema {
+    /// Where each kind whose versions are compared takes them from. The store keeps this text.
+    pub fn version_sources(&self) -> BTreeMap<String, String> {
+        let compared = self
+            .kinds
+            .iter()
+            .filter(|it| it.order != Some(Order::Queue));
+        let source = |kind: &Kind| {
+            let text = match (kind.version_from.as_ref()?, self.preset) {
+                (VersionFrom::Preset, Some(preset)) => {
+                    format!("--preset {preset:?}").to_lowercase()
+                }
+                (selector, _) => selector.to_string(),
+            };
+            Some((kind.name.clone(), text))
+        };
+        compared.filter_map(source).collect()
+    }
+
     /// Whether the preset or `--snapshot-when` says so.
     pub(super) fn is_snapshot(&self, scope: &Scope) -> bool {
         let holds = |condition| scope.holds(condition) == Ok(true);

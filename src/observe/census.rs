@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::onlooker::Onlooker;
 use crate::clock::now;
-use crate::rules::{State, Time};
+use crate::rules::{State, Time, Topic};
 use crate::store::{Store, StoreError};
 
 /// The rest after a count, as a multiple of the time that it took, and its bounds.
@@ -30,6 +30,7 @@ pub(super) struct Shelf {
 pub(super) struct Count {
     pub at: Time,
     pub shelves: Vec<Shelf>,
+    pub changed_version_sources: u64,
 }
 
 struct Latest {
@@ -100,5 +101,9 @@ async fn count(store: &mut Store) -> Result<Count, StoreError> {
             earliest: first.map(|stored| stored.entry.hold.at),
         });
     }
-    Ok(Count { at, shelves })
+    Ok(Count {
+        at,
+        shelves,
+        changed_version_sources: store.count_notes(Topic::FormerVersionSource).await?,
+    })
 }

@@ -61,6 +61,8 @@ pub(super) struct Metrics {
     pub nacks: Counter,
     pub locks_lost: Counter,
     pub races_lost: Counter,
+    pub stale_runs: Counter,
+    pub resets: Counter,
     pub requests: Histogram,
     pub settling: Histogram,
 }
@@ -77,6 +79,8 @@ impl Metrics {
             nacks: Counter::default(),
             locks_lost: Counter::default(),
             races_lost: Counter::default(),
+            stale_runs: Counter::default(),
+            resets: Counter::default(),
             requests: Histogram::new(SECONDS),
             settling: Histogram::new(SECONDS),
         };
@@ -137,6 +141,10 @@ impl Metrics {
         registry.register("locks_lost", help, self.locks_lost.clone());
         let help = "Writes judged again, as their entity was written meanwhile";
         registry.register("races_lost", help, self.races_lost.clone());
+        let help = "Times that five changes of an entity in a row were stale";
+        registry.register("stale_runs", help, self.stale_runs.clone());
+        let help = "Entities whose ledger row followed the source's log back to a lower position";
+        registry.register("resets", help, self.resets.clone());
         let help = "Time that a request to the service took";
         registry.register("request_duration_seconds", help, self.requests.clone());
         let help = "Time from a change's delivery by the broker to its durable outcome";
@@ -185,6 +193,9 @@ fn register_held(registry: &mut Registry, count: &Count, now: Time) {
     registry.register("held", "Changes in the store, of all replicas", held);
     let help = "The longest that a change has been an orphan, been dead, or been due for a retry";
     registry.register("held_oldest_seconds", help, ages);
+    let help = "Kinds whose --version-from has changed since their versions were recorded";
+    let changed = ConstGauge::new(count.changed_version_sources);
+    registry.register("changed_version_sources", help, changed);
     let help = "Time since the held changes were counted";
     let age = ConstGauge::new(seconds_since(count.at));
     registry.register("census_age_seconds", help, age);
@@ -201,7 +212,7 @@ mod tests {
             metrics.add(kind, Outcome::Skipped, Reason::Stale, 1);
         }
         let page = metrics.page(&Health::default(), Life::Running, None, 0);
-        let mut stale = Vec::from_iter(page.lines().filter(|line| line.contains("stale")));
+        let mut stale = Vec::from_iter(page.lines().filter(|line| line.contains("\"stale\"")));
         stale.sort_unstable();
         assert_eq!(
             stale,

@@ -9,7 +9,7 @@ use super::health::{Health, Life, Part};
 use super::metrics::{Metrics, OUTCOMES};
 use super::traces::Traces;
 use crate::message::Key;
-use crate::rules::{Outcome, Reason};
+use crate::rules::{Outcome, Reason, Reset, Topic, Write};
 
 /// At most so many warnings about single messages in each period.
 const WARNINGS: (u32, Duration) = (10, Duration::from_secs(10));
@@ -24,6 +24,8 @@ pub struct Observer {
     life: watch::Sender<Life>,
     /// How many in this period, and when it began.
     warnings: Mutex<(u32, Instant)>,
+    /// The last that was logged.
+    reset: Mutex<Option<Reset>>,
 }
 
 impl Observer {
@@ -34,6 +36,7 @@ impl Observer {
             health: Mutex::default(),
             life: watch::Sender::new(Life::Running),
             warnings: Mutex::new((0, Instant::now())),
+            reset: Mutex::default(),
         }
     }
 
@@ -51,8 +54,38 @@ impl Observer {
         self.is_news(part, cause.as_deref());
     }
 
-    /// A change has met an outcome, and that is durable.
-    pub fn outcome(&self, key: &Key, outcome: Outcome, reason: Reason) {
+    /// All that `write` says is durable.
+    pub fn committed(&self, write: &Write) {
+        let entity = &write.key;
+        for &(outcome, reason) in &write.outcomes {
+            self.outcome(entity, outcome, reason);
+        }
+        for note in write.notes.iter().filter(|it| it.topic == Topic::StaleRun) {
+            let Some(version) = &note.detail else {
+                continue;
+            };
+            self.metrics.stale_runs.inc();
+            if self.may_warn() {
+                tracing::warn!(%entity, ?version, "its last several changes were all stale; if the ledger's version is wrong, see `kinrelay forget --versions`");
+            }
+        }
+        if let Some(reset) = &write.reset {
+            self.reset(entity, reset);
+        }
+    }
+
+    /// Each entity meets a reset with its next change, but the log tells of it once.
+    fn reset(&self, entity: &Key, reset: &Reset) {
+        self.metrics.resets.inc();
+        let mut logged = self.reset.lock();
+        if logged.as_ref().is_none_or(|logged| reset.is_after(logged)) {
+            let (from, to) = (reset.from.as_str(), reset.to.as_str());
+            tracing::warn!(%entity, ?from, ?to, server = reset.source.server, "the source's log was reset, as by a failover or a restore; the ledger follows it");
+            *logged = Some(reset.clone());
+        }
+    }
+
+    fn outcome(&self, key: &Key, outcome: Outcome, reason: Reason) {
         self.metrics.add(key.kind(), outcome, reason, 1);
         let (entity, why) = (key, reason.as_str());
         match (outcome, reason) {

@@ -227,6 +227,7 @@ impl Relay {
         if !matches!(answer, Answer::Unreachable(_)) {
             self.requests.outages = 0;
         }
+        self.well_at.set(self.breaker.last_accepted());
         if was_well != self.breaker.is_well() {
             self.report_service(answer.failure());
         }
@@ -234,6 +235,7 @@ impl Relay {
             answer,
             cost,
             jitter: fastrand::u8(..),
+            well_at: self.breaker.last_accepted(),
         }
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Relay;
 use super::lane::{Lane, Lease, Phase};
 use super::parents::Around;
-use crate::message::{Change, Key, Message, Reader};
-use crate::rules::{Author, Context, Entry, Ids, Next, Policy, Time};
+use crate::message::{Key, Reader};
+use crate::rules::{Context, Entry, Ids, Next, Policy, Time};
 
 /// What the rules are given, besides the time.
 pub(super) struct Rules {
@@ -21,18 +21,8 @@ impl Rules {
             now,
             policy: &self.policy,
             ids: &mut self.ids,
-            author: &*self.reader,
+            reader: &self.reader,
         }
-    }
-}
-
-impl Author for Reader {
-    fn removal(&self, child: &Key, master: &Key, message: &Message) -> Change {
-        Reader::removal(self, child, master, message)
-    }
-
-    fn reread(&self, message: &Message) -> Vec<Change> {
-        Reader::reread(self, message)
     }
 }
 
@@ -124,8 +114,8 @@ impl Relay {
             && let Some(identity) = entity.stored_event().and_then(Entry::receipt)
         {
             match lane.receipts.get(&identity) {
-                Some(true) => entity.drop_stored_event(self.now),
-                Some(false) => {}
+                Some(Some(_)) => entity.drop_stored_event(self.now),
+                Some(None) => {}
                 None => {
                     self.reads.receipts(key, lane);
                     return Next::Pending;
@@ -176,10 +166,10 @@ impl Relay {
         else {
             return Admission::NoneLeft;
         };
-        let has_receipt = match entry.receipt() {
-            None => false,
+        let receipt = match entry.receipt() {
+            None => None,
             Some(identity) => match lane.receipts.get(&identity) {
-                Some(&stored) => stored || entity.receipts().contains(&identity),
+                Some(&stored) => entity.unsaved_receipt(identity).or(stored),
                 None => return Admission::ReceiptUnknown,
             },
         };
@@ -187,9 +177,9 @@ impl Relay {
         match arrival.filter(|_| !entry.is_stored()) {
             Some(arrival) => {
                 lane.admitted += 1;
-                entity.admit(Box::new(arrival.clone()), has_receipt, &cx);
+                entity.admit(Box::new(arrival.clone()), receipt, &cx);
             }
-            None => entity.admit_deferred(has_receipt, &cx),
+            None => entity.admit_deferred(receipt, &cx),
         }
         Admission::Admitted
     }
@@ -219,7 +209,7 @@ impl Relay {
             let mut cx = self.rules.at(self.now);
             match entity.next(&mut around, &mut cx) {
                 Next::Message(id) => match lane.message.take_if(|(has, _)| *has == id) {
-                    Some((_, message)) => entity.supply(message),
+                    Some((_, message)) => entity.supply(id, message),
                     None => {
                         self.reads.message(key, lane, id);
                         break Next::Pending;

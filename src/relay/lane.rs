@@ -78,7 +78,8 @@ pub(super) struct Lane {
     /// The store is known to have nothing of it.
     pub blank: bool,
     pub was_present: bool,
-    pub receipts: HashMap<Digest, bool>,
+    /// The epoch of each identity that has a receipt.
+    pub receipts: HashMap<Digest, Option<u32>>,
     pub message: Option<(EntryId, Message)>,
     /// The answer to the last question about its children's deletes.
     pub children_held: Option<bool>,

@@ -26,16 +26,20 @@ mod pace;
 mod parents;
 mod reads;
 mod reception;
+mod resend;
 mod settle;
 mod stage;
 mod start;
 mod tenure;
 mod turns;
 mod upkeep;
+mod version_sources;
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -61,8 +65,6 @@ pub struct Settings {
     pub rate: Option<f64>,
     /// Fixes what otherwise follows the service's pace.
     pub prefetch: Option<u16>,
-    /// How long receipts and skipped messages are kept.
-    pub remember: Duration,
     /// How long delivered messages are kept, where the policy keeps them and not for ever.
     pub journal_for: Option<Duration>,
     pub lease: Duration,
@@ -102,6 +104,8 @@ struct Relay {
     gatherings: gather::Gatherings,
     requests: deliver::Requests,
     breaker: Breaker,
+    /// When the service last accepted anything, for the upkeep.
+    well_at: Rc<Cell<Time>>,
     commits: settle::Commits,
     backlog: backlog::Backlog,
 

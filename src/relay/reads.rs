@@ -210,7 +210,7 @@ impl Relay {
         for index in receipts {
             lane.receipts
                 .entry(query.receipts[index].1)
-                .or_insert(found.has_receipt[index]);
+                .or_insert(found.receipts[index]);
         }
         match wants {
             Wants::Entity(called) => {

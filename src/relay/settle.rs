@@ -77,8 +77,12 @@ impl Relay {
             self.conclude(key, lane, &write);
             return false;
         }
-        lane.receipts
-            .extend(write.receipts.iter().map(|identity| (*identity, true)));
+        lane.receipts.extend(
+            write
+                .receipts
+                .iter()
+                .map(|it| (it.identity, Some(it.epoch))),
+        );
         self.commit(lane, write, Settles::Admitted);
         true
     }
@@ -134,7 +138,9 @@ impl Relay {
         if self.commits.queued.is_empty() {
             self.commits.unrecorded = 0;
         }
-        let expire = self.now.saturating_add(micros(self.settings.remember));
+        let expire = self
+            .now
+            .saturating_add(micros(self.settings.policy.remember));
         self.commits.stage.start(batch, async move |store, batch| {
             let epoch_end = epoch_end.unwrap_or_default();
             tokio::select! {
@@ -202,9 +208,7 @@ impl Relay {
     /// The store now agrees with the lane's entity.
     fn conclude(&mut self, key: &Key, lane: &mut Lane, write: &Write) {
         let Some(entity) = &lane.entity else { return };
-        for &(outcome, reason) in &write.outcomes {
-            self.observer.outcome(key, outcome, reason);
-        }
+        self.observer.committed(write);
         let unstored = entity
             .front()
             .filter(|front| !front.is_stored())

@@ -111,6 +111,8 @@ pub async fn run(
         lookups: lookups.clone(),
         findings: sender,
         hurry: hurry.clone(),
+        well_at: Default::default(),
+        version_sources: reader.schema().version_sources(),
     };
     let locks = connect();
 
@@ -142,6 +144,7 @@ pub async fn run(
             gatherings: Default::default(),
             requests: Requests::new(courier, settings.rate, instant),
             breaker: Default::default(),
+            well_at: upkeep.well_at.clone(),
             commits: Commits::new(store.another()),
             backlog: Backlog::new(window(), settings.policy.orphan_timeout, hurry),
             tenure: term,

@@ -1,8 +1,11 @@
-//! Background work, in small steps with rests between: the sweep and pruning.
+//! Background work, in small steps with rests between: the sweep, resending and pruning.
 //!
 //! The sweep goes through what orphans wait for. It finds the parents whose wake-up died with a
 //! relay or that an operator has imported, and those that are due to be looked up again.
 
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,10 +13,12 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout_at;
 
 use super::Settings;
+use super::resend::resend_deletes;
+use super::version_sources::check_version_sources;
 use crate::clock::now;
 use crate::message::Key;
 use crate::rules::backoff::fell_due;
-use crate::rules::{Standing, State, Time, micros};
+use crate::rules::{Standing, State, Time, Topic, micros};
 use crate::store::{Query, Store, StoreError};
 use crate::target::Lookups;
 
@@ -37,6 +42,10 @@ pub(super) struct Upkeep {
     pub findings: mpsc::Sender<Finding>,
     /// A wake-up may have been lost.
     pub hurry: Arc<Notify>,
+    /// When the service last accepted anything.
+    pub well_at: Rc<Cell<Time>>,
+    /// Until they have been checked against the store's.
+    pub version_sources: BTreeMap<String, String>,
 }
 
 /// Where the sweep is.
@@ -76,13 +85,22 @@ impl Upkeep {
             if started >= next_poll {
                 let nudges = self.store.nudges().await.unwrap_or(sweep.nudges);
                 sweep.again |= std::mem::replace(&mut sweep.nudges, nudges) != nudges;
+                if !self.version_sources.is_empty()
+                    && check_version_sources(&mut self.store, &self.version_sources)
+                        .await
+                        .is_ok()
+                {
+                    self.version_sources.clear();
+                }
+                _ = resend_deletes(&mut self.store, &self.settings.policy, self.well_at.get())
+                    .await;
                 next_poll = started + BETWEEN_PASSES;
             }
             if started >= next_prune {
                 next_prune = match self.prune().await {
                     // Pruning must keep up with the fastest traffic.
                     Ok(true) => Instant::now() + started.elapsed() * 2,
-                    _ => started + PRUNE_EVERY.min(self.settings.remember / 2),
+                    _ => started + PRUNE_EVERY.min(self.settings.policy.remember / 2),
                 };
             }
             if sweep.next_step().is_none_or(|at| at <= started) {
@@ -138,7 +156,7 @@ impl Upkeep {
         let now = now();
         let mut most = self.store.prune_receipts(now, PAGE).await?;
         let kept = [
-            (State::Skipped, Some(self.settings.remember)),
+            (State::Skipped, Some(self.settings.policy.remember)),
             (State::Delivered, self.settings.journal_for),
         ];
         for (state, span) in kept {
@@ -148,6 +166,12 @@ impl Upkeep {
                         .prune_history(state, now - micros(span), PAGE)
                         .await?,
                 );
+            }
+        }
+        if most < PAGE {
+            let cutoff = now - micros(self.settings.policy.remember);
+            for topic in [Topic::StaleRun, Topic::FormerVersionSource] {
+                self.store.prune_notes(topic, cutoff).await?;
             }
         }
         Ok(most == PAGE)

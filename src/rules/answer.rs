@@ -10,6 +10,8 @@ use crate::message::Condition;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Answer {
     Accepted,
+    /// A delete has met a 404 or a 410. Its work is done, unless the service says so of everything.
+    Absent(Reply),
     /// The message is at fault, and no retry will help.
     Rejected(Reply),
     /// The service is at fault, and did not do the work.
@@ -29,7 +31,7 @@ impl Answer {
     /// The reply, where neither the service has taken the request nor the message is at fault.
     pub fn failure(&self) -> Option<&Reply> {
         match self {
-            Self::Accepted | Self::Rejected(_) => None,
+            Self::Accepted | Self::Absent(_) | Self::Rejected(_) => None,
             Self::Unwell { reply, .. }
             | Self::Unreachable(reply)
             | Self::Failed(reply)
@@ -131,7 +133,8 @@ impl Criteria {
         match response.status {
             _ if met(&self.pause, true) => pause(),
             _ if met(&self.dead, !unwell && !gone) => Answer::Rejected(response.reply()),
-            _ if gone || success && self.ok.is_empty() => Answer::Accepted,
+            _ if gone => Answer::Absent(response.reply()),
+            _ if success && self.ok.is_empty() => Answer::Accepted,
             _ if met(&self.ok, success) => Answer::Accepted,
             _ if unwell => pause(),
             400 | 413 | 415 | 422 => Answer::Rejected(response.reply()),
@@ -161,6 +164,7 @@ mod tests {
     fn name(answer: Answer) -> &'static str {
         match answer {
             Answer::Accepted => "accepted",
+            Answer::Absent(_) => "absent",
             Answer::Rejected(_) => "dead",
             Answer::Unwell { .. } => "unwell",
             Answer::Unreachable(_) => "unreachable",
@@ -182,7 +186,7 @@ mod tests {
                 let judge = |delete| name(Criteria::default().judge(&response(status, ""), delete));
                 let absent = matches!(status, 404 | 410);
                 assert_eq!(judge(false), expected, "{status}");
-                assert_eq!(judge(true), if absent { "accepted" } else { expected });
+                assert_eq!(judge(true), if absent { "absent" } else { expected });
             }
         }
     }
@@ -247,7 +251,7 @@ mod tests {
         assert_eq!(judge(500, "{}"), "failed");
         assert_eq!(judge(200, "<html>log in</html>"), "failed");
         assert_eq!(judge(503, r#"{"error":"down"}"#), "unwell");
-        assert_eq!(judge(404, r#"{"error":"no such row"}"#), "accepted");
+        assert_eq!(judge(404, r#"{"error":"no such row"}"#), "absent");
     }
 
     #[test]

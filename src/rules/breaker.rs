@@ -101,6 +101,11 @@ impl Breaker {
         matches!(self.mood, Mood::Well)
     }
 
+    /// 0 before the first.
+    pub fn last_accepted(&self) -> Time {
+        self.last_accepted
+    }
+
     pub fn is_unreachable(&self) -> bool {
         matches!(self.mood, Mood::Unreachable)
     }
@@ -167,12 +172,14 @@ impl Breaker {
                 return Cost::Nothing;
             }
             Answer::Rejected(_) => Cost::Attempt,
+            Answer::Absent(_) => Cost::Nothing,
             _ if !self.is_well() => Cost::Nothing,
             Answer::Unwell { .. } if !alone => Cost::Nothing,
             Answer::Unwell { .. } if tries.strikes + 1 < STRIKES => Cost::Strike,
             _ => Cost::Attempt,
         };
-        let own_fault = matches!(answer, Answer::Rejected(_)) || alone && cost == Cost::Attempt;
+        let judged = matches!(answer, Answer::Rejected(_) | Answer::Absent(_));
+        let own_fault = judged || alone && cost == Cost::Attempt;
         if !own_fault {
             self.asked_until = self.asked_until.max(now + micros(asked_wait(answer)));
         }
@@ -217,7 +224,7 @@ impl Breaker {
         let round = round.wrapping_add(1);
         let (wait, width) = match answer {
             // The service has judged a message, so the next may well pass.
-            Answer::Rejected(_) => (Duration::ZERO, width),
+            Answer::Rejected(_) | Answer::Absent(_) => (Duration::ZERO, width),
             Answer::Failed(_) => {
                 let least = if self.relapsed { PEAK } else { 0 };
                 // Rounds in which the service was unwell are no reason to leap.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Log, Reply};
-use crate::message::{Change, Digest, Facts, Key, Message, Op, Order, Origin, Version};
+use crate::message::{Change, Digest, Facts, Key, Message, Op, Order, Version};
 
 /// Microseconds since 1970.
 pub type Time = i64;
@@ -43,6 +43,16 @@ impl Ids {
     pub fn next(&mut self, now: Time) -> EntryId {
         self.0.arrived = now.max(self.0.arrived + 1);
         self.0
+    }
+
+    /// An id that no other entry has, with the place of `id` in the order of arrival. Adding less
+    /// than 2^24 to its writer gives more of them.
+    pub(super) fn beside(&mut self, id: EntryId, now: Time) -> EntryId {
+        let fresh = self.next(now);
+        EntryId {
+            writer: fresh.writer.wrapping_add((fresh.arrived as u64) << 24),
+            ..id
+        }
     }
 }
 
@@ -157,7 +167,7 @@ pub struct Tries {
     pub excused: u32,
     /// How often the service was unwell for this entry after accepting another.
     pub strikes: u32,
-    /// How often the service has failed it, in a pause or not.
+    /// Its attempts, and the failures that would have been attempts outside a pause.
     pub refusals: u32,
     pub last_at: Time,
     pub not_before: Time,
@@ -258,12 +268,31 @@ impl Entry {
     /// The identity to look for, and to leave, among the receipts. A counter needs none.
     pub fn receipt(&self) -> Option<Digest> {
         let identity = self.facts.identity?;
-        let sendable = !matches!(
-            self.facts.origin,
-            Origin::Ignored(_) | Origin::Noise(_) | Origin::Unreadable(_)
-        );
         let needed = identity.trusted || !self.has_counter();
-        (sendable && needed).then_some(identity.digest)
+        (self.facts.origin.is_sendable() && needed).then_some(identity.digest)
+    }
+
+    pub(super) fn identity(&self) -> Option<Digest> {
+        self.facts.identity.map(|identity| identity.digest)
+    }
+
+    pub(super) fn epoch(&self) -> u32 {
+        self.log.map_or(0, |log| log.epoch)
+    }
+
+    pub(super) fn source_time(&self) -> Option<Time> {
+        self.facts.source?.time
+    }
+
+    /// Whether nothing can tell it from an update with the same content, which may hold only an id.
+    pub(super) fn is_bare_update(&self) -> bool {
+        let facts = &self.facts;
+        facts.op == Op::Update && facts.version.is_none() && facts.identity.is_none()
+    }
+
+    /// Whether its order of arrival alone says what it comes after.
+    pub(super) fn is_in_turn(&self) -> bool {
+        self.log.is_some() || self.facts.order == Order::Queue
     }
 
     /// Whether its version alone tells it from every other change of its entity.
@@ -282,9 +311,14 @@ impl Entry {
             .any(|key| !self.facts.parents.contains(key))
     }
 
+    /// Whether it has been queued again since it was settled or died.
+    pub(super) fn is_replayed(&self) -> bool {
+        self.since != self.id.arrived
+    }
+
     /// Whether an operator has queued it again on the condition that it undoes nothing.
     pub(super) fn is_replayed_unforced(&self) -> bool {
-        self.since != self.id.arrived && matches!(self.replay, Replay::No | Replay::Allow)
+        self.is_replayed() && matches!(self.replay, Replay::No | Replay::Allow)
     }
 
     pub(super) fn is_snapshot(&self) -> bool {
@@ -293,7 +327,8 @@ impl Entry {
 
     /// Its version, if every change below that is older than it, whenever that change comes.
     pub(super) fn firm_version(&self) -> Option<&Version> {
-        self.facts.version.as_ref().filter(|_| !self.is_snapshot())
+        let firm = !matches!(self.facts.order, Order::Snapshot | Order::Queue);
+        self.facts.version.as_ref().filter(|_| firm)
     }
 
     /// Its op, once it has taken over from a create.
@@ -307,14 +342,19 @@ impl Entry {
 
     /// `None` where either has no version, or the two cannot be compared.
     pub(super) fn compare(&self, version: Option<&Version>) -> Option<Ordering> {
-        self.facts.version.as_ref()?.compare(version?)
+        let (own, other) = self.facts.version.as_ref().zip(version)?;
+        match self.facts.order {
+            Order::Queue => None,
+            Order::Position => own.compare_positions(other),
+            _ => own.compare(other),
+        }
     }
 
     /// Whether it has the lower version or, where versions do not say, the earlier arrival.
     pub(super) fn precedes(&self, version: Option<&Version>, arrived: Time) -> bool {
         let by_version = self
             .compare(version)
-            .filter(|order| order.is_lt() || !self.is_snapshot());
+            .filter(|order| !self.is_in_turn() && (order.is_lt() || !self.is_snapshot()));
         let by_version = by_version.unwrap_or(Ordering::Equal);
         by_version.then(self.id.arrived.cmp(&arrived)).is_lt()
     }

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
+use super::log::DAY;
 use super::{Entry, EntryId, Log, Replay, Time};
-use crate::message::{Digest, Key, Op, Origin, Source, Version};
+use crate::message::{Digest, Key, Op, Order, Origin, Source, Version};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Standing {
@@ -68,6 +69,11 @@ pub struct Ledger {
     pub stale: u32,
 }
 
+/// Such a version would make every real change stale until its day had come.
+pub(super) fn is_in_future(version: &Version, now: Time) -> bool {
+    version.time().is_some_and(|time| time > now + DAY)
+}
+
 impl Ledger {
     /// Whether the service has accepted a later change than `entry`.
     pub(super) fn has_passed(&self, entry: &Entry) -> bool {
@@ -90,6 +96,13 @@ impl Ledger {
         true
     }
 
+    /// `entry` has left the line, accepted or dead.
+    pub(super) fn follow_log(&mut self, entry: &Entry) {
+        if entry.log.is_some() && !entry.is_replayed() {
+            self.log = entry.log;
+        }
+    }
+
     /// Records that the service has taken `entry`.
     pub(super) fn accept(&mut self, entry: &Entry, now: Time) {
         let facts = &entry.facts;
@@ -105,21 +118,22 @@ impl Ledger {
             return;
         }
         self.accepted += 1;
+        self.follow_log(entry);
         self.arrived = entry.id.arrived;
         self.undated = facts.op == Op::Delete && facts.version.is_none() || entry.is_snapshot();
         if let Origin::Listed { master } = &facts.origin {
             self.master = Some(master.clone());
         }
-        // Only an operator sends a lower version. That moves the ledger back in one case: a create
-        // over a tombstone, which says that the counter has restarted.
-        let lower = entry
-            .compare(self.version.as_ref())
-            .is_some_and(|order| order.is_lt());
-        if lower && !revived {
+        // An operator's replay of a lower version moves the ledger back in one case: a create over
+        // a tombstone, which says that the counter has restarted.
+        let lower = entry.compare(self.version.as_ref()) == Some(Ordering::Less);
+        let follows = entry.is_in_turn() && !entry.is_replayed();
+        if lower && !revived && !follows {
             return;
         }
-        if entry.firm_version().is_some() {
-            self.version.clone_from(&facts.version);
+        let version = entry.firm_version().filter(|it| !is_in_future(it, now));
+        if version.is_some() || facts.order == Order::Queue {
+            (self.version, self.source) = (version.cloned(), facts.source);
         }
         if facts.op != Op::Delete {
             self.last = Some(facts.content);

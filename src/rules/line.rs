@@ -3,18 +3,20 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::{Entry, Replay};
 use crate::message::{Digest, Origin};
 
 /// By version within a stretch, and by arrival where versions are equal. A change that cannot be
-/// compared with the last one starts a new stretch, so it keeps its place by arrival.
+/// compared with the last one, or takes its turn in a log without being above it, starts a new
+/// stretch, so it keeps its place by arrival.
 #[derive(Debug, Default)]
 pub(super) struct Line {
     entries: VecDeque<Box<Entry>>,
-    /// Those of the entries behind the front, so that a line of one allocates no set.
-    identities: HashSet<Digest>,
+    /// Those of the entries behind the front, so that a line of one allocates no map. Each has the
+    /// epoch of its entry.
+    identities: HashMap<Digest, u32>,
 }
 
 impl Line {
@@ -31,7 +33,9 @@ impl Line {
             }
             (_, Origin::Placeholder) if !front.tries.unanswered => front.stretch.unwrap_or(0) - 1,
             _ => {
-                last.stretch.unwrap_or(0) + i64::from(entry.compare(last.firm_version()).is_none())
+                let order = entry.compare(last.firm_version());
+                let placed = order.is_some_and(|order| order.is_gt() || !entry.is_in_turn());
+                last.stretch.unwrap_or(0) + i64::from(!placed)
             }
         };
         let index = self.entries.partition_point(|other| {
@@ -52,23 +56,31 @@ impl Line {
         self.entries.insert(index, entry);
         let behind = self.entries.get(index.max(1));
         self.identities
-            .extend(behind.and_then(|entry| digest(entry)));
+            .extend(behind.and_then(|entry| Some((entry.identity()?, entry.epoch()))));
         index
     }
 
     pub(super) fn remove(&mut self, index: usize) -> Option<Box<Entry>> {
         let entry = self.entries.remove(index)?;
-        if let Some(digest) = digest(&entry) {
-            self.identities.remove(&digest);
+        if let Some(identity) = entry.identity()
+            && self.identities.get(&identity) == Some(&entry.epoch())
+        {
+            self.identities.remove(&identity);
         }
         Some(entry)
     }
 
+    /// The epoch of a waiting entry that has the identity of `entry`.
+    pub(super) fn epoch_of_copy(&self, entry: &Entry) -> Option<u32> {
+        let identity = entry.identity()?;
+        let front = self.front().filter(|it| it.identity() == Some(identity));
+        (self.identities.get(&identity).copied()).or(front.map(Entry::epoch))
+    }
+
     /// Whether a copy of `entry` is waiting.
     pub(super) fn has_copy_of(&self, entry: &Entry) -> bool {
-        if let Some(wanted) = digest(entry) {
-            return self.identities.contains(&wanted)
-                || self.front().and_then(digest) == Some(wanted);
+        if entry.identity().is_some() || entry.is_bare_update() {
+            return self.epoch_of_copy(entry).is_some();
         }
         let (_, index) = self.place_for(entry);
         let neighbour = match entry.facts.origin {
@@ -103,14 +115,10 @@ impl Line {
     }
 }
 
-fn digest(entry: &Entry) -> Option<Digest> {
-    entry.facts.identity.map(|identity| identity.digest)
-}
-
 pub(super) fn is_copy(entry: &Entry, of: &Entry) -> bool {
     match entry.facts.identity {
         _ if entry.facts.origin == Origin::Placeholder => of.facts.origin == Origin::Placeholder,
-        Some(_) => digest(entry) == digest(of),
+        Some(_) => entry.identity() == of.identity(),
         None => entry.facts.content == of.facts.content && entry.facts.version == of.facts.version,
     }
 }

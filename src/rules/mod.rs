@@ -8,18 +8,20 @@ mod entry;
 mod ledger;
 mod line;
 mod log;
+mod note;
 mod verdict;
 
 pub use answer::{Answer, Criteria, Reply, Response};
 pub use breaker::{Breaker, Cost, Gate};
 pub use entity::{
-    Author, Context, DEFAULT_MAX_ATTEMPTS, Entity, Next, Outcome, Overtaken, Policy, Row,
+    Context, DEFAULT_MAX_ATTEMPTS, Entity, Next, Outcome, Overtaken, Policy, Receipt, Reset, Row,
     Settlement, Surroundings, Taken, Write,
 };
 pub(crate) use entry::Saved;
 pub use entry::{Entry, EntryId, Hold, Ids, NEVER, Reason, Replay, State, Time, Tries, micros};
 pub use ledger::{Ledger, Standing};
 pub use log::Log;
+pub use note::{Note, Topic};
 pub use verdict::idempotency_key;
 
 #[cfg(test)]

@@ -28,6 +28,7 @@ pub(super) fn judge(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
         _ if overruled => Verdict::Send(entry.op()),
         Origin::Placeholder if ledger.standing == Standing::Unknown => Verdict::Send(Op::Create),
         Origin::Placeholder => Verdict::Skip(Reason::Duplicate),
+        _ if entry.is_in_turn() => Verdict::Send(op_in_turn(entry, ledger)),
         _ if entry.facts.version.is_some() => versioned(entry, ledger, has_dead),
         _ => unversioned(entry, ledger, has_dead),
     };
@@ -38,6 +39,15 @@ pub(super) fn judge(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
             Verdict::Send(Op::Update)
         }
         _ => verdict,
+    }
+}
+
+/// A create that no higher version vouches for may be a replay, or come from a restored source.
+fn op_in_turn(entry: &Entry, ledger: &Ledger) -> Op {
+    let higher = entry.compare(ledger.version.as_ref()) == Some(Ordering::Greater);
+    match (entry.op(), ledger.standing) {
+        (Op::Create, Standing::Live) if !higher => Op::Update,
+        (op, _) => op,
     }
 }
 
@@ -106,7 +116,9 @@ fn unversioned(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
         (Op::Delete, Standing::Deleted) if !entry.tries.maybe_applied => Reason::Duplicate,
         (Op::Update, Standing::Deleted) => Reason::Deleted,
         (Op::Create, Standing::Deleted) if repeats(ledger.first) => Reason::Conflict,
-        (Op::Update, Standing::Live) if repeats(ledger.last) => Reason::Duplicate,
+        (Op::Update, Standing::Live) if repeats(ledger.last) && !entry.is_bare_update() => {
+            Reason::Duplicate
+        }
         (op, _) => return Verdict::Send(op),
     };
     // The ledger lacks the dead change, so it may be wrong about what this one repeats.
@@ -134,9 +146,9 @@ pub fn idempotency_key(name: &str, key: &Key, entry: &Entry, ledger: &Ledger) ->
         return None;
     }
     // Nothing else tells the two A's of A, B, A apart.
-    let ambiguous = facts.identity.is_none() && !entry.has_counter();
+    let ambiguous = facts.identity.is_none() && !entry.has_counter() || entry.is_in_turn();
     let turn = ambiguous.then(|| entry.tries.turn.unwrap_or(ledger.accepted).to_le_bytes());
-    Some(Digest::of(&[
+    let key = Digest::of(&[
         name.as_bytes(),
         key.as_str().as_bytes(),
         facts
@@ -150,5 +162,10 @@ pub fn idempotency_key(name: &str, key: &Key, entry: &Entry, ledger: &Ledger) ->
             .map_or(&[], |identity| &identity.digest.0),
         &facts.content.0,
         turn.as_ref().map_or(&[], |turn| turn),
-    ]))
+    ]);
+    // Under the old key, a service that remembers keys would only repeat its old answer.
+    Some(match entry.is_replayed() {
+        true => Digest::of(&[&key.0, &entry.since.to_le_bytes()]),
+        false => key,
+    })
 }

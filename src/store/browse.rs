@@ -100,6 +100,24 @@ impl Store {
             .is_empty())
     }
 
+    /// The entities of `kind`, or of every kind, that have a ledger row, in order.
+    pub async fn ledger_keys(
+        &mut self,
+        kind: Option<&str>,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Vec<Key>> {
+        let of_kind = |kind| Scope::starting_with(self.scope.entity(&Key::new(kind, "")));
+        let all = kind.map_or(self.scope.all_entities(), of_kind);
+        let rest = after.map_or(all.start, |after| self.scope.entity(after))..all.end;
+        let mut sql = Sql::queries(self.dialect());
+        sql.push("SELECT entity FROM kinrelay_ledger WHERE ")
+            .between("entity", &rest);
+        sql.push(" ORDER BY entity").limit(limit);
+        let key = |row: &dyn Cells| layout::entity_from(&row.bytes(0)?);
+        self.connection.rows(sql.take(), key).await
+    }
+
     /// Entries in `state`, by [`Hold::at`]. Among the skipped, conflicts come first.
     pub async fn page(
         &mut self,

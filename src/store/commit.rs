@@ -8,7 +8,7 @@ use super::sql::Sql;
 use super::table::{Table, Value};
 use super::{Result, Store, StoreError, layout};
 use crate::message::Key;
-use crate::rules::{Entry, Ledger, Reason, Row, State, Time, Write};
+use crate::rules::{Entry, Ledger, Reason, Receipt, Row, State, Time, Write};
 
 /// A longer message goes on in `kinrelay_parts`, as MariaDB takes 16 MiB at once by default.
 pub(super) const PART: usize = 1 << 20;
@@ -71,6 +71,7 @@ impl Store {
         self.revise_ledgers(&mut sql, writes).await?;
         self.write_receipts(&mut sql, writes, receipts_expire)
             .await?;
+        self.write_notes(&mut sql, writes);
         self.insert_messages(&mut sql, writes).await?;
         self.update_messages(&mut sql, writes).await?;
         self.delete_messages(&mut sql, writes).await?;
@@ -115,24 +116,22 @@ impl Store {
                 sql.between("receipt", &scope.receipts_of(&write.key))
                     .push(";");
             }
-            receipts.extend(
-                write
-                    .receipts
-                    .iter()
-                    .map(|identity| scope.receipt(&write.key, identity)),
-            );
+            let column = |it: &Receipt| (scope.receipt(&write.key, &it.identity), it.epoch);
+            receipts.extend(write.receipts.iter().rev().map(column));
         }
-        receipts.sort_unstable();
-        let (into, keep) = (
-            "kinrelay_receipts (receipt, expires)",
-            self.dialect().or_keep("expires"),
-        );
-        let row = |rows: &mut Table, receipt: &Column| {
-            rows.bytes(receipt).int(expire);
+        // PostgreSQL lets no statement write a row twice.
+        receipts.sort_by(|a, b| a.0.cmp(&b.0));
+        receipts.dedup_by(|a, b| a.0 == b.0);
+        let into = "kinrelay_receipts (receipt, expires, epoch)";
+        let renew = self
+            .dialect()
+            .or_overwrite("receipt", &["expires", "epoch"]);
+        let row = |rows: &mut Table, (receipt, epoch): &(Column, u32)| {
+            rows.bytes(receipt).int(expire).int((*epoch).into());
             Ok(())
         };
         self.bulk(sql, &receipts, row, |sql, rows| {
-            sql.insert(into, rows, &keep)
+            sql.insert(into, rows, &renew)
         })
         .await
     }
@@ -165,9 +164,10 @@ impl Store {
         };
         let (keep, overwrite) = (
             self.dialect().or_keep("turn"),
-            self.dialect().overwrite_message,
+            self.dialect()
+                .or_overwrite("id", &["place", "turn", "awaits", "entry"]),
         );
-        for (inserted, on_conflict) in [(deferred, &keep[..]), (others, overwrite)] {
+        for (inserted, on_conflict) in [(deferred, &keep[..]), (others, &overwrite[..])] {
             self.bulk(sql, &inserted, &mut row, |sql, rows| {
                 sql.insert_private(into, rows, on_conflict)
             })

@@ -32,7 +32,8 @@ pub(super) struct Dialect {
     pub index: Option<(&'static str, &'static str)>,
     /// Overwrites ledger rows, and breaks `NOT NULL` unless each is at the revision before.
     pub revise: &'static str,
-    pub overwrite_message: &'static str,
+    /// What starts the list of columns to overwrite, where `{}` is the key; and one such column.
+    overwrite: (&'static str, &'static str),
     /// Takes a place, a turn, what is awaited, an entry and an id.
     pub update_message: &'static str,
     /// `{}` is any column.
@@ -50,14 +51,21 @@ impl Dialect {
     pub fn or_keep(&self, column: &str) -> String {
         self.keep.replace("{}", column)
     }
+
+    /// Ends an `INSERT` that gives the row with the same `key` its new `columns`.
+    pub fn or_overwrite(&self, key: &str, columns: &[&str]) -> String {
+        let (start, each) = self.overwrite;
+        let columns = Vec::from_iter(columns.iter().map(|column| each.replace("{}", column)));
+        start.replace("{}", key) + &columns.join(", ")
+    }
 }
 
 const ON_CONFLICT_REVISE: &str = " ON CONFLICT (entity) DO UPDATE SET standing = excluded.standing, \
     record = excluded.record, \
     revision = CASE WHEN kinrelay_ledger.revision = excluded.revision - 1 THEN excluded.revision END";
 
-const ON_CONFLICT_OVERWRITE: &str = " ON CONFLICT (id) DO UPDATE SET place = excluded.place, \
-    turn = excluded.turn, awaits = excluded.awaits, entry = excluded.entry";
+const ON_CONFLICT_OVERWRITE: (&str, &str) =
+    (" ON CONFLICT ({}) DO UPDATE SET ", "{} = excluded.{}");
 
 const UPDATE_EACH: &str =
     "UPDATE kinrelay_messages SET place = ?, turn = ?, awaits = ?, entry = ? WHERE id = ?";
@@ -77,7 +85,7 @@ pub(super) const SQLITE: Dialect = Dialect {
     steer: "",
     index: Some((" INDEXED BY ", "")),
     revise: ON_CONFLICT_REVISE,
-    overwrite_message: ON_CONFLICT_OVERWRITE,
+    overwrite: ON_CONFLICT_OVERWRITE,
     update_message: UPDATE_EACH,
     keep: " ON CONFLICT DO NOTHING",
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -104,7 +112,7 @@ pub(super) const POSTGRES: Dialect = Dialect {
         SET LOCAL jit = off;",
     index: None,
     revise: ON_CONFLICT_REVISE,
-    overwrite_message: ON_CONFLICT_OVERWRITE,
+    overwrite: ON_CONFLICT_OVERWRITE,
     // The ANY keeps a planner that has stale statistics from reading the whole table for the join.
     update_message: "UPDATE kinrelay_messages AS stored \
         SET place = given.place, turn = given.turn, awaits = given.awaits, entry = given.entry \
@@ -140,8 +148,7 @@ pub(super) const MYSQL: Dialect = Dialect {
     index: Some((" FORCE INDEX (", ")")),
     revise: " ON DUPLICATE KEY UPDATE standing = VALUES(standing), record = VALUES(record), \
         revision = CASE WHEN revision = VALUES(revision) - 1 THEN VALUES(revision) END",
-    overwrite_message: " ON DUPLICATE KEY UPDATE place = VALUES(place), turn = VALUES(turn), \
-        awaits = VALUES(awaits), entry = VALUES(entry)",
+    overwrite: (" ON DUPLICATE KEY UPDATE ", "{} = VALUES({})"),
     update_message: UPDATE_EACH,
     // INSERT IGNORE would hide other errors too.
     keep: " ON DUPLICATE KEY UPDATE {} = {}",

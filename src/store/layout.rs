@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{Result, StoreError};
 use crate::message::{Digest, Key};
-use crate::rules::{EntryId, Hold, Reason, Standing, State, Time};
+use crate::rules::{EntryId, Hold, Reason, Standing, State, Time, Topic};
 
 /// The value of a key column. Most need no allocation.
 pub(super) type Column = SmallVec<[u8; 64]>;
@@ -108,6 +108,11 @@ impl Scope {
         self.turn_at(first, 0)..join([&self.0, &[last as u8, END]])
     }
 
+    /// `kinrelay_notes.note`: the topic, then the subject.
+    pub fn note(self, topic: Topic, subject: &str) -> Column {
+        join([&self.0, &[topic as u8], subject.as_bytes()])
+    }
+
     /// Every value of a column that starts with `start`.
     pub fn starting_with(start: Column) -> Range<Column> {
         start.clone()..join([&start, &[END]])
@@ -145,6 +150,10 @@ pub(super) fn entity_from(column: &[u8]) -> Result<Key> {
 
 pub(super) fn place_from(column: &[u8]) -> Result<Key> {
     key_from(column.get(SCOPE + 1..))
+}
+
+pub(super) fn subject_from(note: &[u8]) -> String {
+    String::from_utf8_lossy(note.get(SCOPE + 1..).unwrap_or_default()).into_owned()
 }
 
 pub(super) fn time_from(turn: &[u8]) -> Result<Time> {

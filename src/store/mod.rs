@@ -14,6 +14,7 @@ mod hunch;
 mod layout;
 mod location;
 mod migrate;
+mod notes;
 mod read;
 mod record;
 mod roster;

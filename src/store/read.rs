@@ -34,8 +34,9 @@ pub struct Found {
     ledgers: HashMap<Key, Ledger>,
     held: HashMap<Key, Vec<Entry>>,
     standings: HashMap<Key, Standing>,
-    receipts: HashSet<Column>,
-    pub has_receipt: Vec<bool>,
+    epochs: HashMap<Column, u32>,
+    /// For each of the query's, its epoch.
+    pub receipts: Vec<Option<u32>>,
     pub messages: HashMap<EntryId, Message>,
     /// The spans, by their first id, that still have a held entry.
     pub occupied: HashSet<EntryId>,
@@ -78,7 +79,11 @@ impl Found {
                     layout::standing_from(row.int(2)?)?,
                 )
             }
-            3 => _ = self.receipts.insert(Column::from_slice(&first)),
+            3 => {
+                _ = self
+                    .epochs
+                    .insert(Column::from_slice(&first), row.int(2)? as u32)
+            }
             4 => match (layout::id_from(&first)?, row.bytes(2)?) {
                 (id, body) if body.len() < PART => {
                     _ = self.messages.insert(id, Message::decode(&body)?)
@@ -146,10 +151,15 @@ impl Store {
             }
         }
         let receipt = |(key, identity): &(Key, Digest)| self.scope.receipt(key, identity);
-        found.has_receipt = query
+        found.receipts = query
             .receipts
             .iter()
-            .map(|wanted| !found.receipts.is_empty() && found.receipts.contains(&receipt(wanted)))
+            .map(|wanted| {
+                Some(&found.epochs)
+                    .filter(|it| !it.is_empty())?
+                    .get(&receipt(wanted))
+                    .copied()
+            })
             .collect();
         for (id, mut body) in take(&mut found.unfinished) {
             if self.read_parts(id, &mut body).await? {
@@ -171,7 +181,7 @@ impl Store {
         sql.is_each(page.entities.iter().map(|key| scope.place(key, true)));
         sql.push("SELECT 2, entity, standing FROM kinrelay_ledger WHERE entity");
         sql.is_each(page.parents.iter().map(|key| scope.entity(key)));
-        sql.push("SELECT 3, receipt FROM kinrelay_receipts WHERE receipt");
+        sql.push("SELECT 3, receipt, epoch FROM kinrelay_receipts WHERE receipt");
         sql.is_each(
             page.receipts
                 .iter()

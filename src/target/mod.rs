@@ -13,6 +13,7 @@ mod path;
 mod queue;
 mod route;
 mod service;
+mod unfound;
 
 use bytes::Bytes;
 
@@ -25,6 +26,7 @@ pub use path::Path;
 pub use queue::Queue;
 pub use route::{Route, Routes};
 pub use service::{Proven, Service};
+pub use unfound::Unfound;
 
 use crate::message::{Change, Digest, Envelope, Message, Op, Origin};
 use crate::rules::{Answer, Reply};

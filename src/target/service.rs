@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::holes::{self, Name};
-use super::{Client, ExtraHeader, Preview, Request, Route, Routes, cloudevents, headers};
+use super::{Client, ExtraHeader, Preview, Request, Route, Routes, Unfound, cloudevents, headers};
 use crate::message::{Digest, Op, Origin, Piece, tuple};
 use crate::rules::{Answer, Criteria, Reply, Response};
 
@@ -28,6 +28,7 @@ pub struct Service {
     pub cloudevents: bool,
     pub criteria: Criteria,
     pub proven: Proven,
+    pub unfound: Unfound,
 }
 
 /// The URLs for deletes that do not name an id and have answered 2xx. At any other, a 404 may
@@ -41,6 +42,7 @@ type Exchange = Result<(Response, bool), Answer>;
 impl Service {
     pub(super) async fn send(&self, mut request: Request) -> Answer {
         let deadline = Instant::now() + self.timeout;
+        let first_op = request.op;
         let mut exchange = self.exchange(&request, deadline).await;
         if let Ok((response, _)) = &exchange
             && let Some(op) = self.fallback(&request, response.status)
@@ -59,9 +61,23 @@ impl Service {
                 second => exchange = second,
             }
         }
-        match exchange {
-            Ok((response, absence_is_done)) => self.criteria.judge(&response, absence_is_done),
-            Err(answer) => answer,
+        let (response, absence_is_done) = match exchange {
+            Ok(answered) => answered,
+            Err(answer) => return answer,
+        };
+        let kind = request.first().key.kind();
+        self.note_status(kind, request.op, response.status);
+        // A 404 whose fallback has succeeded says nothing against its route.
+        if first_op != request.op && response.status == 404 {
+            self.note_status(kind, first_op, response.status);
+        }
+        self.criteria.judge(&response, absence_is_done)
+    }
+
+    fn note_status(&self, kind: &str, op: Op, status: u16) {
+        if self.unfound.note(self.routes.number(kind, op), status) {
+            let (method, op) = (&self.routes.of(kind, op).method, op.as_str());
+            tracing::warn!(kind, op, %method, "this route has only ever answered 404; check --to and --route");
         }
     }
 

@@ -6,6 +6,7 @@ mod collections;
 mod commands;
 mod harness;
 mod locks;
+mod logs;
 mod observing;
 mod ordering;
 mod producers;

@@ -27,3 +27,21 @@ tests:
         exp_alerts:
           - exp_labels: { job: a, instance: "3", severity: warning }
             exp_annotations: { summary: 3 does not answer. }
+  - name: stale runs raise an alert while they go on, and a changed --version-from until it is mended
+    interval: 10m
+    input_series:
+      - { series: 'kinrelay_stale_runs_total{job="a",instance="1"}', values: 0 0 1+0x12 }
+      - { series: 'kinrelay_changed_version_sources{job="a",instance="1"}', values: 1+0x5 0+0x8 }
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: KinrelayStaleEntities
+        exp_alerts:
+          - exp_labels: { job: a, severity: warning }
+            exp_annotations: { summary: An entity's last several changes were all stale. See kinrelay status. }
+      - { eval_time: 120m, alertname: KinrelayStaleEntities, exp_alerts: [] }
+      - eval_time: 30m
+        alertname: KinrelayVersionSourceChanged
+        exp_alerts:
+          - exp_labels: { job: a, severity: warning }
+            exp_annotations: { summary: "A --version-from has changed, so real changes may be stale. See kinrelay status." }
+      - { eval_time: 120m, alertname: KinrelayVersionSourceChanged, exp_alerts: [] }

@@ -160,6 +160,7 @@ impl RequestFlags {
             cloudevents: self.cloudevents,
             criteria,
             proven: Proven::default(),
+            unfound: Default::default(),
         })))
     }
 

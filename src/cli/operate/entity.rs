@@ -24,20 +24,26 @@ pub struct EntityFlags {
 impl EntityFlags {
     pub fn check(&self) -> Result<(Key, Settings), Mistakes> {
         let mut mistakes = Mistakes::default();
-        let (kind, id) = match (&self.id, self.kind.split_once(':')) {
-            (Some(id), _) => (self.kind.as_str(), id.as_str()),
-            (None, both) => both.unwrap_or((&self.kind, "")),
-        };
-        let kind = mistakes.check("KIND", kind_name(kind));
-        if id.is_empty() {
-            mistakes.add(
-                "ID",
-                "give the entity's id after its kind, as in sku 101010",
-            );
-        }
+        let key = entity_key(&self.kind, self.id.as_deref(), &mut mistakes);
         let settings = self.store.clone().check(&mut mistakes);
-        mistakes.or(kind.map(|kind| Key::new(kind, id)).zip(settings))
+        mistakes.or(key.zip(settings))
     }
+}
+
+/// From `KIND ID` or `KIND:ID`.
+pub fn entity_key(kind: &str, id: Option<&str>, mistakes: &mut Mistakes) -> Option<Key> {
+    let (kind, id) = match id {
+        Some(id) => (kind, id),
+        None => kind.split_once(':').unwrap_or((kind, "")),
+    };
+    let kind = mistakes.check("KIND", kind_name(kind));
+    if id.is_empty() {
+        mistakes.add(
+            "ID",
+            "give the entity's id after its kind, as in sku 101010",
+        );
+    }
+    kind.map(|kind| Key::new(kind, id))
 }
 
 pub fn kind_name(text: &str) -> Result<&str, String> {

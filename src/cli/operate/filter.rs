@@ -114,8 +114,10 @@ fn reason(name: &str, state: State) -> Result<Reason, String> {
             Failed, Unanswered, Unwell, Behind, Children, Ready, Deferred,
         ],
         State::Dead => &[Rejected, Exhausted, Unreadable, OrphanTimeout],
-        State::Skipped => &[Duplicate, Stale, Deleted, Conflict, Ignored, Existing],
-        State::Delivered => &[Accepted],
+        State::Skipped => &[
+            Duplicate, Stale, Deleted, Conflict, Ignored, Existing, Absent,
+        ],
+        State::Delivered => &[Accepted, Absent],
     };
     let found = reasons
         .iter()

@@ -3,6 +3,7 @@
 mod code;
 mod date;
 mod event;
+mod log;
 mod number;
 
 use std::cmp::Ordering;

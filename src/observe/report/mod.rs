@@ -8,6 +8,7 @@ mod mends;
 mod row;
 mod selection;
 mod status;
+mod versions;
 mod why;
 mod words;
 
@@ -17,5 +18,6 @@ pub use mends::Mend;
 pub use row::{Moment, Name, Row, list_name};
 pub use selection::{Filter, Selection};
 pub use status::{Failure, Status, Tally, status};
+pub use versions::{ChangedSource, StaleRun, Versions};
 pub use why::{Why, why};
 pub use words::{shell_word, steers};

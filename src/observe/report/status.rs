@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::blocked::blocked;
 use super::row::last_status;
-use super::{Blocked, Moment, Row};
+use super::versions::versions;
+use super::{Blocked, Moment, Row, Versions};
 use crate::rules::{State, Time};
 use crate::store::{Cursor, Result, Store, Stored};
 
@@ -28,6 +29,7 @@ pub struct Status {
     pub conflicts: u64,
     pub delivered: Tally,
     pub blocked: Blocked,
+    pub versions: Versions,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -60,6 +62,7 @@ pub async fn status(store: &mut Store, now: Time) -> Result<Status> {
         conflicts: store.count_conflicts().await?,
         delivered: tally(store, State::Delivered).await?,
         blocked: blocked(store).await?,
+        versions: versions(store).await?,
     })
 }
 

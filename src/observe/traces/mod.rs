@@ -165,7 +165,7 @@ impl Sending {
     /// The body of an answer stays out, as it does of logs.
     pub fn end(self, answer: &Answer) {
         let (outcome, failure) = match answer {
-            Answer::Accepted => ("accepted", None),
+            Answer::Accepted | Answer::Absent(_) => ("accepted", None),
             Answer::Rejected(reply) => ("rejected", Some(reply)),
             Answer::Unwell { reply, .. } | Answer::Unreachable(reply) => ("unwell", Some(reply)),
             Answer::Failed(reply) => ("failed", Some(reply)),

@@ -3,63 +3,124 @@
 use std::cmp::Ordering;
 
 use super::{Context, Entity, Outcome};
-use crate::message::{Op, Origin};
+use crate::message::{Op, Order, Origin};
+use crate::rules::ledger::is_in_future;
 use crate::rules::line::is_copy;
+use crate::rules::log::Place;
 use crate::rules::verdict::may_have_restarted;
 use crate::rules::{Entry, Reason, Replay, Standing, State, Time};
 
+/// A retry may give way to a higher version once the service has failed it this often.
+const REFUSALS: u32 = 5;
+
 impl Entity {
     /// Admits the first of [`Entity::deferred`].
-    pub fn admit_deferred(&mut self, has_receipt: bool, cx: &Context) {
+    pub fn admit_deferred(&mut self, receipt: Option<u32>, cx: &Context) {
         if let Some(entry) = self.deferred.pop_front() {
-            self.admit(entry, has_receipt, cx);
+            self.admit(entry, receipt, cx);
         }
     }
 
-    /// `has_receipt` says whether there is one for [`Entry::receipt`].
-    pub fn admit(&mut self, entry: Box<Entry>, has_receipt: bool, cx: &Context) {
+    /// `receipt` is the epoch of the one that there is for [`Entry::receipt`].
+    pub fn admit(&mut self, mut entry: Box<Entry>, receipt: Option<u32>, cx: &Context) {
+        self.drop_false_versions(&mut entry, cx.now);
+        let place = self.place_in_log(&entry, receipt, cx);
+        if place.is_some() {
+            entry.log = None;
+        }
+        let in_turn = matches!(place, Some(Place::InTurn(_)));
         // An operator's replay and a master's list are never mere copies.
         let listed = matches!(entry.facts.origin, Origin::Listed { .. });
         if entry.replay == Replay::No && !listed {
-            if has_receipt || self.line.has_copy_of(&entry) {
+            let is_known = || receipt.is_some() || self.line.has_copy_of(&entry);
+            // A dead change of a log may have a twin that was accepted.
+            let is_real = in_turn || entry.is_in_turn() && entry.is_replayed();
+            if !is_real && is_known() {
                 return self.drop_copy(entry);
             }
             if let Some(index) = self.dead.iter().position(|dead| is_copy(&entry, dead)) {
-                if self.is_overtaken(&self.dead[index], |_| true) {
-                    return self.skip(entry, Reason::Conflict, cx.now);
+                if !self.is_overtaken(&self.dead[index], |_| true) {
+                    return self.replace_dead(index, entry, receipt, cx);
                 }
-                if let Some(dead) = self.dead.remove(index) {
-                    self.retire(dead, None);
-                    self.shuffled = true;
+                if !in_turn && !entry.is_bare_update() {
+                    return self.skip(entry, Reason::Conflict, cx.now);
                 }
             }
         }
-        // In the line it would go last, and supersede what came after it.
-        let old_delete = entry.is_replayed_unforced()
-            && entry.facts.op == Op::Delete
-            && entry.facts.version.is_none();
+        // In the line it would go last, and undo or supersede what came after it.
+        let goes_last = entry.is_replayed_unforced()
+            && (entry.is_in_turn()
+                || entry.facts.op == Op::Delete && entry.facts.version.is_none());
         let waits = |other: &Entry| {
             other.stretch.is_some()
                 && other.hold.state != State::Dead
                 && other.replay != Replay::Reread
         };
-        match entry.facts.origin {
-            Origin::Message | Origin::Batch if old_delete && self.is_overtaken(&entry, waits) => {
+        let is_early = entry
+            .firm_version()
+            .is_some_and(|it| is_in_future(it, cx.now));
+        match (&entry.facts.origin, place) {
+            (Origin::Message | Origin::Batch, _)
+                if goes_last && self.is_overtaken(&entry, waits) =>
+            {
                 self.skip(entry, Reason::Stale, cx.now);
             }
-            _ if entry.replay != Replay::No => self.enter(entry, cx.now),
-            Origin::Ignored(_) => self.skip(entry, Reason::Ignored, cx.now),
-            Origin::Noise(_) => {
+            _ if entry.replay != Replay::No => self.enter(entry, cx),
+            (Origin::Ignored(_), _) => self.skip(entry, Reason::Ignored, cx.now),
+            (Origin::Noise(_), _) => {
                 self.write
                     .outcomes
                     .push((Outcome::Skipped, Reason::Ignored));
                 self.retire(entry, None);
             }
-            Origin::Unreadable(_) => self.bury(entry, Reason::Unreadable, cx.now),
+            (Origin::Unreadable(_), _) => self.bury(entry, Reason::Unreadable, cx.now),
+            _ if is_early => {
+                let cause = "its version is more than a day ahead of the relay's clock".to_owned();
+                self.refuse(entry, Reason::Unreadable, cause, cx.now);
+            }
+            (_, Some(Place::Copy | Place::Duplicate)) => self.drop_copy(entry),
+            (_, Some(Place::Stale)) => self.skip_stale(entry, cx.now),
+            (_, Some(Place::InTurn(log))) => {
+                // If it is a replay, the changes that follow it are below the ledger's version.
+                if entry.is_snapshot() && log.epoch != self.tail().log.unwrap_or(log).epoch {
+                    entry.facts.order = Order::Queue;
+                }
+                entry.log = Some(log);
+                self.enter(entry, cx);
+            }
             _ => match self.applied_above(&entry).map(|higher| higher.facts.op) {
                 Some(op) => self.supersede(entry, op, cx.now),
-                None => self.enter(entry, cx.now),
+                None => self.enter(entry, cx),
             },
+        }
+    }
+
+    /// A repeat of a dead change takes its place, and is tried again.
+    fn replace_dead(
+        &mut self,
+        index: usize,
+        entry: Box<Entry>,
+        receipt: Option<u32>,
+        cx: &Context,
+    ) {
+        if let Some(dead) = self.dead.remove(index) {
+            self.retire(dead, None);
+            self.shuffled = true;
+        }
+        self.admit(entry, receipt, cx);
+    }
+
+    /// Takes away the versions that would make real changes stale: a time in the future, which
+    /// format 1 may hold, and a delete's dummy.
+    fn drop_false_versions(&mut self, entry: &mut Entry, now: Time) {
+        self.ledger.version.take_if(|it| is_in_future(it, now));
+        if entry.facts.order == Order::Floor
+            && let Some(mark) = self.tail().mark
+            && entry
+                .compare(Some(mark.version))
+                .is_none_or(Ordering::is_lt)
+        {
+            entry.facts.version = None;
         }
     }
 
@@ -92,7 +153,8 @@ impl Entity {
         })
     }
 
-    fn enter(&mut self, entry: Box<Entry>, now: Time) {
+    fn enter(&mut self, mut entry: Box<Entry>, cx: &Context) {
+        self.keep_unnamed_parents(&mut entry);
         // What is to be read again is not yet known to be anything.
         let supersedes = !entry.is_strict() && entry.replay != Replay::Reread;
         let op = entry.facts.op;
@@ -115,46 +177,40 @@ impl Entity {
         if !supersedes {
             return;
         }
-        // Any delete in the line has superseded what it could, so it is at most one from the front.
-        let is_delete = |at: &usize| {
-            self.line
-                .get(*at)
-                .is_some_and(|entry| entry.facts.op == Op::Delete)
-        };
-        let delete = if op == Op::Delete {
-            Some(index)
-        } else {
-            Some(index + 1).filter(is_delete)
-        };
-        if let Some(delete) = delete {
-            self.supersede_before(delete, now);
+        if !cx.delivers_every(self.key()) {
+            // Any delete in the line has superseded what it could, so it is at most one from the front.
+            let is_delete = |at: &usize| {
+                self.line
+                    .get(*at)
+                    .is_some_and(|entry| entry.facts.op == Op::Delete)
+            };
+            let delete = if op == Op::Delete {
+                Some(index)
+            } else {
+                Some(index + 1).filter(is_delete)
+            };
+            if let Some(delete) = delete {
+                self.supersede_before(delete, cx.now);
+            }
+            self.hurry_front(index, cx.now);
         }
-        self.hurry_front(index, now);
-        // Until its own parents are known, nothing in the store would call for an update that moves
+        // Until its own parents are known, nothing in the store would call for a change that frees
         // an orphan.
-        if state == State::Orphan
-            && self
-                .line
-                .get(index)
-                .is_some_and(|entry| self.moves_front(entry))
-        {
-            self.make_ready(now);
+        let frees = |entry| self.frees_front(entry);
+        if state == State::Orphan && self.line.get(index).is_some_and(frees) {
+            self.make_ready(cx.now);
         }
     }
 
-    /// Whether `later` would take the entity from the front's parents to others.
-    pub(super) fn moves_front(&self, later: &Entry) -> bool {
-        let moves = |front: &Entry| front.facts.parents != later.facts.parents;
-        let newer = match later.facts.op {
-            Op::Update => true,
-            // The delete between the two may have given way to it.
-            Op::Create => self.outranks_front(later),
-            Op::Delete => false,
-        };
-        newer && !later.is_strict() && self.line.front().is_some_and(moves)
+    /// Whether the front has failed often enough to give way, and has a higher version behind it.
+    pub(super) fn may_give_way(&self, cx: &Context) -> bool {
+        let worn = |front: &Entry| front.tries.refusals >= REFUSALS && !front.tries.unanswered;
+        self.line.front().is_some_and(worn)
+            && !cx.delivers_every(self.key())
+            && self.line.iter().rev().any(|it| self.outranks_front(it))
     }
 
-    /// A retry with a higher version behind it is tried at once, unless the service asked for rest.
+    /// A retry that would give way to the newcomer is tried at once, unless the service asked for rest.
     fn hurry_front(&mut self, newcomer: usize, now: Time) {
         let outranked = self
             .line
@@ -165,6 +221,7 @@ impl Entity {
                 front.tries.failure,
                 Some((Reason::Failed | Reason::Unanswered, _))
             )
+            && front.tries.refusals + 1 >= REFUSALS
             && front.tries.not_before > now
         {
             front.tries.not_before = now;

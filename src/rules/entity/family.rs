@@ -111,7 +111,7 @@ impl Entity {
         cx: &mut Context,
     ) {
         let deletes = children
-            .map(|child| cx.author.removal(child, self.key(), message))
+            .map(|child| cx.reader.removal(child, self.key(), message))
             .collect();
         let span = self.spawn(deletes, cx);
         self.ledger.removals.extend(span);

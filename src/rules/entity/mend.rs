@@ -1,8 +1,12 @@
 //! What operators and lookups do to an entity. Each leaves the sending to a relay.
 
-use super::{Entity, Row};
+use super::{Entity, Policy, Row};
 use crate::message::{Digest, Key, Message, Op, Origin, Version};
-use crate::rules::{Entry, EntryId, Hold, Ledger, Reason, Replay, Standing, State, Time, Tries};
+use crate::rules::backoff::retry_delay;
+use crate::rules::ledger::is_in_future;
+use crate::rules::{
+    Entry, EntryId, Hold, Ledger, Log, Reason, Replay, Standing, State, Time, Tries, micros,
+};
 
 /// Sending the change would overwrite a newer state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +15,7 @@ pub struct Overtaken;
 impl Entity {
     /// Records that the service has the entity, unless the ledger knows better. Says whether it did.
     pub fn assume(&mut self, version: Option<Version>, now: Time) -> bool {
+        let version = version.filter(|it| !is_in_future(it, now));
         let raised = match (&version, &self.ledger.version) {
             // One of another sort corrects an import that took the wrong column.
             (Some(new), Some(old)) => new.compare(old).is_none_or(|order| order.is_gt()),
@@ -38,8 +43,13 @@ impl Entity {
         news
     }
 
-    /// Clears the ledger row and the receipts, so that the next change counts as the first.
-    pub fn forget(&mut self, now: Time) {
+    /// Clears the ledger row and the receipts, so that the next change counts as the first. Says
+    /// whether there was a row.
+    pub fn forget(&mut self, now: Time) -> bool {
+        if self.ledger.revision == 0 {
+            return false;
+        }
+        self.end_stale_run();
         let old = std::mem::take(&mut self.ledger);
         // The service still has the children. Each counts as changed in the next list that names it.
         let children = old
@@ -54,11 +64,45 @@ impl Entity {
             master: old.master,
             children: children.collect(),
             removals: old.removals,
+            log: old.log.map(|log| Log {
+                remembered_until: 0,
+                ..log
+            }),
             ..Ledger::default()
         };
         self.revised = true;
         self.write.forget = true;
         self.wake_front(now);
+        true
+    }
+
+    /// Clears the ledger's version, so that any is higher, and keeps the rest. Says whether it had one.
+    pub fn forget_version(&mut self, now: Time) -> bool {
+        let had_one = self.ledger.version.take().is_some();
+        if had_one {
+            (self.ledger.source, self.revised) = (None, true);
+            self.end_stale_run();
+            if self.front().is_some_and(|it| it.hold.reason == Reason::Gap) {
+                self.wake_front(now);
+            }
+        }
+        had_one
+    }
+
+    /// Queues a delete again that met a 404, if it is still the last change. That costs it an
+    /// attempt, so that a service that keeps giving cause for doubt is asked less and less often.
+    pub fn resend(&mut self, entry: &Entry, policy: &Policy, now: Time) {
+        let attempts = entry.tries.attempts + 1;
+        let is_last = self.ledger.arrived == entry.id.arrived
+            && self.ledger.standing == Standing::Deleted
+            && self.held().all(|it| it.hold.state == State::Dead);
+        if entry.hold.reason == Reason::Absent && is_last && attempts < policy.max_attempts {
+            let mut again = queued(entry, Replay::Allow, now);
+            let delay = retry_delay(policy.retry_delay, attempts, false, 0);
+            (again.hold.at, again.tries.attempts) = (now.saturating_add(micros(delay)), attempts);
+            self.revised = true;
+            self.write.rows.push(Row::Update(again));
+        }
     }
 
     /// Lets an orphan past the gap that holds its line up, or else past `parent` or all its
@@ -122,9 +166,9 @@ impl Entity {
                 let mut waiting = self.line.iter().chain(self.deferred());
                 let goes_first = |other: &Entry| {
                     other.replay != Replay::Journal
-                        && entry
-                            .compare(other.facts.version.as_ref())
-                            .is_none_or(|order| order.is_eq())
+                        && (entry.compare(other.facts.version.as_ref())).is_none_or(|order| {
+                            order.is_eq() || other.is_in_turn() && order.is_gt()
+                        })
                 };
                 ![0, entry.id.arrived].contains(&self.ledger.arrived) || waiting.any(goes_first)
             }

@@ -11,8 +11,10 @@ mod admit;
 mod family;
 mod mend;
 mod next;
+mod orphan;
 mod race;
 mod settle;
+mod turn;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -27,10 +29,16 @@ pub use settle::Settlement;
 
 use super::entry::Saved;
 use super::line::Line;
-use super::{Entry, EntryId, Hold, Ids, Ledger, Reason, Replay, State, Time, micros};
-use crate::message::{Change, Digest, Key, Message, Op, Origin};
+use super::{
+    Entry, EntryId, Hold, Ids, Ledger, NEVER, Note, Reason, Replay, Reply, State, Time, Topic,
+    micros,
+};
+use crate::message::{Deliver, Digest, Key, Message, Op, Origin, Reader, Source, Version};
 
 pub const DEFAULT_MAX_ATTEMPTS: u32 = 140;
+
+/// So many stale changes in a row suggest that the ledger's version is wrong.
+const STALE_RUN: u32 = 5;
 
 /// The lane that made an entry ready goes on to send it. It falls due in case that lane dies.
 const HANDOVER: Duration = Duration::from_secs(1);
@@ -42,12 +50,8 @@ pub struct Policy {
     pub orphan_timeout: Option<Duration>,
     /// Whether delivered messages are kept.
     pub journal: bool,
-}
-
-/// Makes the changes that no delivery holds.
-pub trait Author {
-    fn removal(&self, child: &Key, master: &Key, message: &Message) -> Change;
-    fn reread(&self, message: &Message) -> Vec<Change>;
+    /// How long receipts and skipped messages are kept.
+    pub remember: Duration,
 }
 
 /// What the rules are given in place of a clock and a configuration.
@@ -55,7 +59,15 @@ pub struct Context<'a> {
     pub now: Time,
     pub policy: &'a Policy,
     pub ids: &'a mut Ids,
-    pub author: &'a dyn Author,
+    /// Makes the changes that no delivery holds.
+    pub reader: &'a Reader,
+}
+
+impl Context<'_> {
+    fn delivers_every(&self, key: &Key) -> bool {
+        let mut kinds = self.reader.schema().kinds.iter();
+        kinds.any(|kind| kind.deliver == Deliver::Every && kind.name == key.kind())
+    }
 }
 
 /// What happened to a change, for logs and metrics.
@@ -92,6 +104,30 @@ pub enum Row {
     Delete(Box<Entry>),
 }
 
+/// The record that an identity was settled, in one epoch of its entity's [log](super::Log).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Receipt {
+    pub identity: Digest,
+    pub epoch: u32,
+}
+
+/// The ledger has followed a log back to a lower position.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reset {
+    pub from: Version,
+    pub to: Version,
+    pub source: Source,
+}
+
+impl Reset {
+    /// Whether the log has been set back again since `earlier`.
+    pub fn is_after(&self, earlier: &Self) -> bool {
+        let lower = self.to.compare(&earlier.to).is_some_and(|it| it.is_lt());
+        self.source.time > earlier.source.time
+            && (lower || self.source.server != earlier.source.server)
+    }
+}
+
 /// All or nothing.
 #[derive(Debug, Clone)]
 pub struct Write {
@@ -99,22 +135,26 @@ pub struct Write {
     /// The write holds only if the stored revision is the one before this row's.
     pub ledger: Option<Ledger>,
     pub rows: Vec<Row>,
-    pub receipts: SmallVec<[Digest; 1]>,
+    pub receipts: SmallVec<[Receipt; 1]>,
+    pub notes: Vec<Note>,
     /// Drop the entity's receipts.
     pub forget: bool,
     /// Not stored, but true only once the rest is.
     pub outcomes: SmallVec<[(Outcome, Reason); 8]>,
+    pub reset: Option<Box<Reset>>,
 }
 
 impl Write {
-    fn new(key: Key) -> Self {
+    pub fn new(key: Key) -> Self {
         Self {
             key,
             ledger: None,
             rows: Vec::new(),
             receipts: SmallVec::new(),
+            notes: Vec::new(),
             forget: false,
             outcomes: SmallVec::new(),
+            reset: None,
         }
     }
 
@@ -130,7 +170,10 @@ impl Write {
 
     /// Whether the store has nothing to do for it.
     pub fn is_empty(&self) -> bool {
-        self.ledger.is_none() && self.rows.is_empty() && self.receipts.is_empty()
+        self.ledger.is_none()
+            && self.rows.is_empty()
+            && self.receipts.is_empty()
+            && self.notes.is_empty()
     }
 
     /// The entries as they will be stored.
@@ -212,15 +255,18 @@ impl Entity {
             .chain(self.dead.iter().map(Box::as_ref))
     }
 
-    /// The receipts that the next write will leave.
-    pub fn receipts(&self) -> &[Digest] {
-        &self.write.receipts
+    /// The epoch of the receipt that the next write will leave for `identity`.
+    pub fn unsaved_receipt(&self, identity: Digest) -> Option<u32> {
+        let mut receipts = self.write.receipts.iter();
+        receipts
+            .rfind(|it| it.identity == identity)
+            .map(|it| it.epoch)
     }
 
-    /// Gives the front its message, when [`Next::Message`] has asked for it.
-    pub fn supply(&mut self, message: Message) {
-        if let Some(front) = self.line.get_mut(0) {
-            front.message = Some(message);
+    /// Gives an entry the message that [`Next::Message`] has asked for.
+    pub fn supply(&mut self, id: EntryId, message: Message) {
+        if let Some(entry) = self.line.iter_mut().find(|entry| entry.id == id) {
+            entry.message = Some(message);
         }
     }
 
@@ -288,18 +334,8 @@ impl Entity {
 
     /// Ends an entry that will not be sent. Unless it is an exact repeat, it is kept.
     fn skip(&mut self, entry: Box<Entry>, reason: Reason, now: Time) {
-        let content = Some(entry.facts.content);
-        let repeat = match (reason, &entry.facts.origin) {
-            _ if entry.replay == Replay::Journal => true,
-            (Reason::Conflict, _) => false,
-            (Reason::Duplicate, Origin::Listed { .. }) | (_, Origin::Placeholder) => true,
-            (Reason::Duplicate, _) if entry.facts.op == Op::Delete => true,
-            (Reason::Duplicate, _) => [self.ledger.first, self.ledger.last].contains(&content),
-            // A stored one may be that first create itself, replayed or tried again.
-            (Reason::Stale, _) => content == self.ledger.first && !entry.is_stored(),
-            _ => false,
-        };
-        self.write.receipts.extend(entry.receipt());
+        let repeat = self.is_repeat(&entry, reason);
+        self.leave_receipt(&entry);
         self.write.outcomes.push((Outcome::Skipped, reason));
         self.note_create(&entry);
         self.retire(
@@ -308,9 +344,57 @@ impl Entity {
         );
     }
 
+    fn is_repeat(&self, entry: &Entry, reason: Reason) -> bool {
+        let content = Some(entry.facts.content);
+        match (reason, &entry.facts.origin) {
+            _ if entry.replay == Replay::Journal => true,
+            (Reason::Conflict, _) => false,
+            (Reason::Duplicate, Origin::Listed { .. }) | (_, Origin::Placeholder) => true,
+            (Reason::Duplicate, _) if entry.facts.op == Op::Delete => true,
+            (Reason::Duplicate, _) => [self.ledger.first, self.ledger.last].contains(&content),
+            // A stored one may be that first create itself, replayed or tried again.
+            (Reason::Stale, _) => content == self.ledger.first && !entry.is_stored(),
+            _ => false,
+        }
+    }
+
+    /// Skips an entry that is below the ledger's version.
+    fn skip_stale(&mut self, entry: Box<Entry>, now: Time) {
+        if !self.is_repeat(&entry, Reason::Stale) && !entry.is_replayed() {
+            self.ledger.stale = self.ledger.stale.saturating_add(1);
+            self.revised = true;
+            if self.ledger.stale.is_multiple_of(STALE_RUN) {
+                let version = self.ledger.version.as_ref().map_or("", Version::as_str);
+                let note = Note::new(Topic::StaleRun, self.key().as_str(), now, version);
+                self.write.notes.push(note);
+            }
+        }
+        self.skip(entry, Reason::Stale, now);
+    }
+
+    fn end_stale_run(&mut self) {
+        if mem::take(&mut self.ledger.stale) >= STALE_RUN {
+            let note = Note::erasing(Topic::StaleRun, self.key().as_str(), NEVER);
+            self.write.notes.push(note);
+        }
+    }
+
+    fn leave_receipt(&mut self, entry: &Entry) {
+        let epoch = entry.log.or(self.ledger.log).map_or(0, |log| log.epoch);
+        let receipt = entry.receipt().map(|identity| Receipt { identity, epoch });
+        self.write.receipts.extend(receipt);
+    }
+
+    /// Makes a dead letter with a cause of the relay's own.
+    fn refuse(&mut self, mut entry: Box<Entry>, reason: Reason, cause: String, now: Time) {
+        entry.tries.failure = Some((reason, Reply::cause(cause)));
+        self.bury(entry, reason, now);
+    }
+
     fn bury(&mut self, mut entry: Box<Entry>, reason: Reason, now: Time) {
         self.write.outcomes.push((Outcome::Dead, reason));
         self.note_create(&entry);
+        self.ledger.follow_log(&entry);
         self.revised = true;
         self.retire(entry.clone(), Some(Hold::new(State::Dead, reason, now)));
         entry.hold = Hold::new(State::Dead, reason, now);
@@ -333,7 +417,8 @@ impl Entity {
 
     fn note_create(&mut self, entry: &Entry) {
         let real = matches!(entry.facts.origin, Origin::Message | Origin::Batch);
-        if real && entry.facts.op == Op::Create && self.ledger.first.is_none() {
+        let creates = entry.facts.op == Op::Create && !entry.facts.restores;
+        if real && creates && self.ledger.first.is_none() {
             self.ledger.first = Some(entry.facts.content);
             self.revised = true;
         }

@@ -1,9 +1,10 @@
 //! The front of the line: skip it, send it, or hold it and all behind it.
 
+use super::orphan::{Missing, missing};
 use super::{Context, Entity, Outcome, Row};
 use crate::message::{Key, Op, Origin};
 use crate::rules::verdict::{Verdict, judge};
-use crate::rules::{Entry, EntryId, Hold, Reason, Replay, Reply, Standing, State, Time, micros};
+use crate::rules::{Entry, EntryId, Hold, Reason, Replay, State, Time};
 
 /// What the rules ask about other entities. `None` is "not known yet, ask again".
 pub trait Surroundings {
@@ -21,18 +22,12 @@ pub enum Next {
     Nothing,
     /// Send the front with this op, once what has happened so far is committed.
     Send(Op),
-    /// The front's message must be [supplied](Entity::supply) first.
+    /// This entry's message must be [supplied](Entity::supply) first.
     Message(EntryId),
     /// The [`Surroundings`] have yet to answer.
     Pending,
     /// The line is held until a parent, a version or a time.
     Resting,
-}
-
-/// What keeps an entry's parents from being all there.
-enum Missing {
-    Parent(Key),
-    Unsure,
 }
 
 impl Entity {
@@ -58,7 +53,10 @@ impl Entity {
             Verdict::Send(op) => op,
             Verdict::Skip(reason) => {
                 let entry = self.take(0, cx.now)?;
-                self.skip(entry, reason, cx.now);
+                match reason {
+                    Reason::Stale => self.skip_stale(entry, cx.now),
+                    _ => self.skip(entry, reason, cx.now),
+                }
                 return None;
             }
             Verdict::Incomparable => {
@@ -97,21 +95,15 @@ impl Entity {
         let Some(message) = &front.message else {
             return Some(Next::Message(front.id));
         };
-        let changes = cx.author.reread(message);
+        let changes = cx.reader.reread(message);
         let entry = self.take(0, cx.now)?;
         // They take its place in the order of arrival, so that they undo nothing that came after it.
-        let fresh = cx.ids.next(cx.now);
-        let first = fresh.writer.wrapping_add((fresh.arrived as u64) << 24);
+        let (first, batch) = (cx.ids.beside(entry.id, cx.now), cx.ids.next(cx.now));
         for (position, change) in (0..).zip(changes) {
-            let (key, mut heir) = Entry::of(
-                change,
-                EntryId {
-                    writer: first.wrapping_add(position),
-                    ..entry.id
-                },
-            );
+            let writer = first.writer.wrapping_add(position);
+            let (key, mut heir) = Entry::of(change, EntryId { writer, ..first });
             (heir.since, heir.hold.at) = (cx.now, cx.now);
-            heir.batch = (heir.facts.origin == Origin::Batch).then(|| entry.batch.unwrap_or(fresh));
+            heir.batch = (heir.facts.origin == Origin::Batch).then(|| entry.batch.unwrap_or(batch));
             self.write.rows.push(Row::Insert(key, Box::new(heir)));
         }
         self.retire(entry, None);
@@ -120,92 +112,9 @@ impl Entity {
 
     /// Makes the front a dead letter with a cause of the relay's own.
     pub(super) fn refuse_front(&mut self, cause: String, now: Time) -> Option<Next> {
-        let mut entry = self.take(0, now)?;
-        entry.tries.failure = Some((Reason::Unreadable, Reply::cause(cause)));
-        self.bury(entry, Reason::Unreadable, now);
+        let entry = self.take(0, now)?;
+        self.refuse(entry, Reason::Unreadable, cause, now);
         None
-    }
-
-    fn await_version(&mut self, around: &mut dyn Surroundings, cx: &Context) -> Option<Next> {
-        let key = self.key().clone();
-        let awaits = (self.ledger.standing == Standing::Unknown).then_some(key);
-        // Asked only to have it looked up: if the service has it, the ledger will say so next time.
-        if let Some(key) = &awaits
-            && around.is_present(key, self.line.front()?).is_none()
-        {
-            return Some(Next::Pending);
-        }
-        self.park(Reason::Gap, awaits, Vec::new(), cx)
-    }
-
-    /// Parks the front, unless an update behind it has moved the entity to parents that are there.
-    fn await_parent(
-        &mut self,
-        parent: Key,
-        around: &mut dyn Surroundings,
-        cx: &Context,
-    ) -> Option<Next> {
-        let front = self.line.front()?;
-        if let Some(next) = around.stand_in(&parent, front) {
-            return Some(next);
-        }
-        let (mut movers, mut unsure, mut heir) = (Vec::new(), false, None);
-        for (index, entry) in self
-            .line
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| self.moves_front(entry))
-        {
-            match missing(entry, around) {
-                Some(Missing::Parent(parent)) => movers.push((index, parent)),
-                Some(Missing::Unsure) => unsure = true,
-                None => {
-                    heir = Some(index);
-                    break;
-                }
-            }
-        }
-        match heir {
-            _ if unsure => Some(Next::Pending),
-            Some(index) => {
-                self.supersede_before(index, cx.now);
-                None
-            }
-            None => self.park(Reason::MissingParent, Some(parent), movers, cx),
-        }
-    }
-
-    fn park(
-        &mut self,
-        reason: Reason,
-        awaits: Option<Key>,
-        movers: Vec<(usize, Key)>,
-        cx: &Context,
-    ) -> Option<Next> {
-        let since = self.line.front()?.since;
-        if cx
-            .policy
-            .orphan_timeout
-            .is_some_and(|timeout| cx.now - since >= micros(timeout))
-        {
-            let mut entry = self.take(0, cx.now)?;
-            let text = match awaits.filter(|_| reason == Reason::MissingParent) {
-                Some(parent) => format!("waited too long for {parent}"),
-                None => "waited too long for the version before it".to_owned(),
-            };
-            entry.tries.failure = Some((Reason::OrphanTimeout, Reply::cause(text)));
-            self.bury(entry, Reason::OrphanTimeout, cx.now);
-            return None;
-        }
-        Some(self.rest(
-            Hold {
-                state: State::Orphan,
-                reason,
-                at: since,
-                awaits,
-            },
-            movers,
-        ))
     }
 
     /// Holds the front under `hold`, and the rest behind it. `movers` are the indexes, in order, of
@@ -231,26 +140,4 @@ impl Entity {
         self.shuffled = true;
         Next::Resting
     }
-}
-
-/// Asks about all of an entry's parents at once, so that one read answers.
-fn missing(entry: &Entry, around: &mut dyn Surroundings) -> Option<Missing> {
-    // A try without an answer may have been applied, and must be repeated whatever has changed.
-    if entry.tries.unanswered {
-        return None;
-    }
-    let mut missing = None;
-    for parent in entry
-        .facts
-        .parents
-        .iter()
-        .filter(|parent| !entry.waived.contains(parent))
-    {
-        match (around.is_present(parent, entry), &missing) {
-            (Some(true), _) | (_, Some(Missing::Parent(_))) => {}
-            (Some(false), _) => missing = Some(Missing::Parent(parent.clone())),
-            (None, _) => missing = Some(Missing::Unsure),
-        }
-    }
-    missing
 }

@@ -4,11 +4,11 @@
 //! change accepted meanwhile, a lock was lost, and nobody knows which request the service applied
 //! last. One of the two relays always loses the race, so it is for that one to act.
 
-use super::{Context, Entity, Row, Settlement};
+use super::{Context, Entity, Outcome, Row, Settlement};
 use crate::message::{Message, Op, Origin};
 use crate::rules::entry::Saved;
 use crate::rules::verdict::{Verdict, judge};
-use crate::rules::{Entry, EntryId, Reason, Replay, Reply, Standing, Time};
+use crate::rules::{Entry, EntryId, Log, Reason, Replay, Reply, Standing, Time};
 
 const OVERLAPPED: &str =
     "a lock was lost, and the service may have applied this after a later change";
@@ -25,6 +25,7 @@ pub struct Taken {
     /// The ledger's count of accepted changes before it, and its standing.
     turn: u64,
     standing: Standing,
+    log: Option<Log>,
 }
 
 impl Entity {
@@ -39,13 +40,29 @@ impl Entity {
             settlement: settlement.clone(),
             turn: self.ledger.accepted,
             standing: self.ledger.standing,
+            log: front.log,
         })
     }
 
     /// On the entity as it has been read again, before anything that has joined its line goes on.
     /// `arrival` is the entry, unless it was stored. Says whether that is settled now; if not, it is
     /// judged like any other.
-    pub fn recall(&mut self, taken: &Taken, arrival: Option<&mut Entry>, cx: &mut Context) -> bool {
+    pub fn recall(
+        &mut self,
+        taken: &Taken,
+        mut arrival: Option<&mut Entry>,
+        cx: &mut Context,
+    ) -> bool {
+        if let Some(arrival) = &mut arrival {
+            // The winner is this very write, committed by a try that seemed to fail.
+            if self.ledger.arrived == arrival.id.arrived {
+                self.write
+                    .outcomes
+                    .push((Outcome::Accepted, Reason::Accepted));
+                return true;
+            }
+            arrival.log = taken.log;
+        }
         let own = arrival
             .as_deref()
             .or_else(|| self.held().find(|entry| entry.id == taken.id));

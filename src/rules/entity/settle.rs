@@ -1,10 +1,20 @@
 //! The request for the front has ended.
 
-use super::{Context, Entity, Outcome};
-use crate::message::Op;
+use std::cmp::Ordering;
+
+use super::{Context, Entity, Outcome, Reset};
+use crate::message::{Op, Order};
 use crate::rules::backoff::retry_delay;
 use crate::rules::breaker::asked_wait;
-use crate::rules::{Answer, Cost, Entry, Hold, Reason, Replay, Reply, Standing, State, micros};
+use crate::rules::{
+    Answer, Cost, Entry, Hold, Note, Reason, Replay, Reply, Standing, State, Time, Topic, micros,
+};
+
+/// A spell of 404s is taken to begin at least this long before the last sign of health, as one
+/// route or one backend may fail before the rest.
+const MARGIN: Time = 10_000_000;
+/// How far back it is taken to reach when this relay has seen no such sign.
+const UNSEEN: Time = 3_600_000_000;
 
 /// How the front's request ended.
 #[derive(Debug, Clone, PartialEq)]
@@ -14,6 +24,8 @@ pub enum Settlement {
         answer: Answer,
         cost: Cost,
         jitter: u8,
+        /// When the service last accepted anything, or 0.
+        well_at: Time,
     },
     /// It was a create, and was not made since the service has the entity.
     Existing,
@@ -26,7 +38,7 @@ impl Settlement {
             self,
             Self::Existing
                 | Self::Answered {
-                    answer: Answer::Accepted,
+                    answer: Answer::Accepted | Answer::Absent(_),
                     ..
                 }
         )
@@ -46,30 +58,34 @@ impl Entity {
             answer,
             cost,
             jitter,
+            well_at,
         } = settlement
         else {
             return;
         };
         let (reason, reply) = match answer {
-            Answer::Accepted => return,
+            Answer::Accepted | Answer::Absent(_) => return,
             Answer::Rejected(reply) => (Reason::Rejected, reply),
             Answer::Unwell { reply, .. } | Answer::Unreachable(reply) => (Reason::Unwell, reply),
             Answer::Failed(reply) => (Reason::Failed, reply),
             Answer::Unanswered(reply) => (Reason::Unanswered, reply),
         };
         let attempts = self.note_failure(reason, reply, *cost, cx);
-        let outranked = self
-            .line
-            .iter()
-            .rev()
-            .any(|later| self.outranks_front(later));
-        let Some(front) = self.line.get_mut(0) else {
-            return;
-        };
+        if reply.status == Some(404) {
+            let since = Some(*well_at).filter(|&at| at > 0);
+            self.doubt_deletes(since.unwrap_or(cx.now - UNSEEN), cx.now);
+        }
         let spent = *cost == Cost::Attempt;
         // Also in a pause, which a few bad messages would otherwise keep up against their own fixes.
         let refused = reason == Reason::Failed || reason == Reason::Unwell && spent;
-        if refused && outranked && !front.tries.unanswered {
+        if let Some(front) = self.line.get_mut(0).filter(|_| refused || spent) {
+            front.tries.refusals = front.tries.refusals.saturating_add(1);
+        }
+        let gives_way = refused && self.may_give_way(cx);
+        let Some(front) = self.line.get_mut(0) else {
+            return;
+        };
+        if gives_way {
             self.give_way(cx.now);
         } else if reason == Reason::Rejected || spent && attempts >= cx.policy.max_attempts {
             let reason = if reason == Reason::Rejected {
@@ -87,6 +103,29 @@ impl Entity {
             front.tries.not_before = due;
             self.write.outcomes.push((Outcome::Retried, reason));
             self.rest(Hold::new(State::Retry, reason, due), Vec::new());
+        }
+    }
+
+    /// Has the deletes that met a 404 `since` then [sent again](Entity::resend), once the service
+    /// accepts something.
+    fn doubt_deletes(&mut self, since: Time, now: Time) {
+        let since = (since / MARGIN - 1) * MARGIN;
+        self.write
+            .notes
+            .push(Note::new(Topic::NotFound, since, now, ""));
+    }
+
+    /// Notes it if the ledger is about to follow a log back to `entry`.
+    fn note_reset(&mut self, entry: &Entry) {
+        let (facts, ledger) = (&entry.facts, &self.ledger);
+        if facts.order == Order::Position
+            && entry.log.is_some_and(|log| log.was_reset)
+            && !entry.is_replayed()
+            && entry.compare(ledger.version.as_ref()) == Some(Ordering::Less)
+            && let Some(source) = ledger.source.and(facts.source)
+            && let Some((from, to)) = ledger.version.clone().zip(facts.version.clone())
+        {
+            self.write.reset = Some(Box::new(Reset { from, to, source }));
         }
     }
 
@@ -119,12 +158,24 @@ impl Entity {
         settlement: &Settlement,
         cx: &mut Context,
     ) {
-        let reason = if *settlement == Settlement::Existing {
-            Reason::Existing
-        } else {
-            Reason::Accepted
+        let met_404 = (entry.tries.failure.as_ref()).is_some_and(|(_, it)| it.status == Some(404));
+        let reason = match settlement {
+            Settlement::Existing => Reason::Existing,
+            Settlement::Answered {
+                answer: Answer::Absent(reply),
+                ..
+            } => {
+                entry.tries.failure = Some((Reason::Absent, reply.clone()));
+                Reason::Absent
+            }
+            Settlement::Answered { .. } => Reason::Accepted,
         };
+        if met_404 && reason == Reason::Accepted && !entry.is_replayed() {
+            self.doubt_deletes(entry.since, cx.now);
+        }
         self.revised = true;
+        self.end_stale_run();
+        self.note_reset(&entry);
         entry.tries.turn.get_or_insert(self.ledger.accepted);
         self.ledger.accept(&entry, cx.now);
         if entry.replay == Replay::Journal {
@@ -138,7 +189,7 @@ impl Entity {
             return self.retire(entry, None);
         }
         self.note_create(&entry);
-        self.write.receipts.extend(entry.receipt());
+        self.leave_receipt(&entry);
         self.adopt_children(&entry, cx);
         if reason == Reason::Existing {
             self.write.outcomes.push((Outcome::Skipped, reason));
@@ -150,10 +201,11 @@ impl Entity {
         }
         // The journal tells what the service was sent.
         (entry.facts.op, entry.as_create) = (op, false);
-        let kept = cx
-            .policy
-            .journal
-            .then(|| Hold::new(State::Delivered, reason, cx.now));
-        self.retire(entry, kept);
+        let kept = match (cx.policy.journal, reason) {
+            (true, _) => Some(State::Delivered),
+            (false, Reason::Absent) => Some(State::Skipped),
+            (false, _) => None,
+        };
+        self.retire(entry, kept.map(|state| Hold::new(state, reason, cx.now)));
     }
 }

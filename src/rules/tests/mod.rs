@@ -1,6 +1,8 @@
 //! The rules against a store in memory and a model of a service.
 
+mod captures;
 mod histories;
+mod logs;
 mod mending;
 mod note;
 mod races;

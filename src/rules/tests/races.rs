@@ -30,7 +30,7 @@ fn sending(version: u32) -> impl FnOnce(&mut World) {
 #[test]
 fn against_a_command_it_is_not_sent_again() {
     for stored in [false, true] {
-        let forget = |world: &mut World| world.mend(&key("order:1"), |it, now| it.forget(now));
+        let forget = |world: &mut World| world.mend(&key("order:1"), |it, now| _ = it.forget(now));
         assert_eq!(race(2, stored, forget), (vec![2], vec![]));
     }
 }

@@ -1,6 +1,6 @@
 //! A store in memory. It keeps bytes, so a rule that leaned on anything unsaved would fail here.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::message::{Digest, Key, Message};
 use crate::rules::*;
@@ -10,7 +10,9 @@ use crate::store::Record;
 pub struct Tables {
     ledgers: BTreeMap<Key, Vec<u8>>,
     rows: BTreeMap<EntryId, (Key, Vec<u8>, Message)>,
-    receipts: BTreeSet<(Key, Digest)>,
+    receipts: BTreeMap<(Key, Digest), (u32, usize)>,
+    /// How many receipts have been written, which dates each.
+    written: usize,
     /// Decides when the relay dies while it waits to hear of a parent.
     pub crashes: Option<fastrand::Rng>,
 }
@@ -51,9 +53,15 @@ impl Tables {
         self.ledger(key).standing.is_present()
     }
 
-    pub fn has_receipt(&self, key: &Key, entry: &Entry) -> bool {
-        let is_kept = |digest| self.receipts.contains(&(key.clone(), digest));
-        entry.receipt().is_some_and(is_kept)
+    pub fn receipt(&self, key: &Key, entry: &Entry) -> Option<u32> {
+        let receipt = self.receipts.get(&(key.clone(), entry.receipt()?));
+        receipt.map(|(epoch, _)| *epoch)
+    }
+
+    /// Lets all receipts expire but the `newest`.
+    pub fn expire_receipts(&mut self, newest: usize) {
+        self.receipts
+            .retain(|_, (_, age)| *age + newest > self.written);
     }
 
     pub fn commit(&mut self, write: Write) {
@@ -86,9 +94,12 @@ impl Tables {
                 Row::Delete(entry) => assert!(self.rows.remove(&entry.id).is_some()),
             }
         }
-        self.receipts.retain(|(of, _)| !forget || *of != key);
-        self.receipts
-            .extend(receipts.into_iter().map(|digest| (key.clone(), digest)));
+        self.receipts.retain(|(of, _), _| !forget || *of != key);
+        for Receipt { identity, epoch } in receipts {
+            self.written += 1;
+            self.receipts
+                .insert((key.clone(), identity), (epoch, self.written));
+        }
 
         // A relay that dies here must leave something that calls the next one to the line.
         if let Some(front) = self.entity(&key).front() {

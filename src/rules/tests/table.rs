@@ -117,7 +117,7 @@ fn without_a_version() {
             ("cA dA cA", "cA dA", "conflict"),
             ("cA dA cB", "cA dA cB", ""),
             ("cA#1 dA#2 cA#3 cA#1", "cA dA cA", ""),
-            ("uA uA", "uA", ""),
+            ("uA uA", "uA uA", ""),
             ("uA#1 uA#2", "uA uA", ""),
             ("uA uB uA", "uA uB uA", ""),
         ],
@@ -174,7 +174,7 @@ fn parents() {
         Order::Clock,
         &[],
         &[
-            ("uA^p uB^p uA^p uA^p +p", "uA uB uA", ""),
+            ("uA^p uB^p uA^p uA^p +p", "uA uB uA uA", ""),
             ("uA#1^p uB#2^p uA#1^p +p", "uA uB", ""),
             ("+q cA dA cB^p uC^q", "cA dA cC", "stale"),
         ],
@@ -189,15 +189,16 @@ fn retries() {
         &[
             ("cA1", "cA!", "failed"),
             ("cA1 cA1 .", "cA! cA", ""),
-            ("cA1 uB2", "cA! cA uB", ""),
+            ("cA1 uB2", "cA!", "failed behind"),
+            ("cA1 uB2 .", "cA! cA uB", ""),
             ("uB2 cA1 .", "uB! cA uB", ""),
             ("cA1 dA2", "cA! dA", "stale"),
         ],
     );
     check(
         Order::Counter,
-        &[failed(), failed()],
-        &[("cA1 uB2", "cA! cA! cB", "stale")],
+        &[0; 4].map(|_| failed()),
+        &[("cA1 uB2 .", "cA! cA! cA! cA! cA uB", "")],
     );
     check(
         Order::Clock,
@@ -210,7 +211,10 @@ fn retries() {
     check(
         Order::Counter,
         &[0; 5].map(|_| failed()),
-        &[("cA1 .", "cA! cA! cA! cA! cA!", "exhausted")],
+        &[
+            ("cA1 .", "cA! cA! cA! cA! cA!", "exhausted"),
+            ("cA1 uB2 .", "cA! cA! cA! cA! cA! cB", "stale"),
+        ],
     );
     let unwell = Answer::Unwell {
         reply: Reply::default(),
@@ -233,13 +237,13 @@ fn a_try_without_an_answer() {
         &[unanswered()],
         &[
             ("uB2 cA1 .", "uB! uB", "stale"),
-            ("cA1 dA2", "cA! cA dA", ""),
+            ("cA1 dA2 .", "cA! cA dA", ""),
         ],
     );
     check(
         Order::Counter,
         &[unanswered(), unanswered()],
-        &[("cA1 uB2", "cA! cA!", "unanswered behind")],
+        &[("cA1 uB2 .", "cA! cA! cA uB", "")],
     );
     check(
         Order::Counter,
@@ -268,7 +272,7 @@ fn dead_letters() {
         Order::Clock,
         &[Answer::Accepted, rejected()],
         &[
-            ("uA uB uA", "uA uB!", "rejected conflict"),
+            ("uA uB uA", "uA uB! uA", "rejected"),
             ("cA dA cB", "cA dA!", "rejected conflict"),
             ("cA5#1 dA5#2 cA5#3", "cA dA!", "rejected conflict"),
         ],
@@ -327,9 +331,12 @@ fn an_idempotency_key_is_shared_by_the_tries_of_one_change_and_by_nothing_else()
 
 #[test]
 fn a_delete_follows_a_create_that_may_have_been_applied() {
-    let mut world = World::new().answering(&[Answer::Accepted, unanswered(), failed()]);
-    play(&mut world, Order::Counter, "dA1 cB2 uC3");
-    assert_eq!(requests(&world), "dA cB! cB! cC");
+    let answers = [Answer::Accepted, unanswered()]
+        .into_iter()
+        .chain([0; 4].map(|_| failed()));
+    let mut world = World::new().answering(&Vec::from_iter(answers));
+    play(&mut world, Order::Counter, "dA1 cB2 uC3 .");
+    assert_eq!(requests(&world), "dA cB! cB! cB! cB! cB! cC");
 
     let mut world = World::new().answering(&[Answer::Accepted, unanswered(), failed()]);
     play(&mut world, Order::Clock, "dA cB");

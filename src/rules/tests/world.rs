@@ -48,7 +48,7 @@ impl World {
         Self::with(Arc::new(reader(flags)))
     }
 
-    fn with(reader: Arc<Reader>) -> Self {
+    pub fn with(reader: Arc<Reader>) -> Self {
         Self {
             tables: Tables::default(),
             now: HOUR,
@@ -59,6 +59,7 @@ impl World {
                 max_attempts: 5,
                 orphan_timeout: None,
                 journal: false,
+                remember: Duration::from_secs(7 * 86_400),
             },
             service: Box::new(|_, _| Answer::Accepted),
             sent: Vec::new(),
@@ -118,10 +119,10 @@ impl World {
         let mut arrival = (!stored).then_some(entry);
         let (tables, mut cx) = self.context();
         match &arrival {
-            Some(entry) => entity.admit(Box::new(entry.clone()), false, &cx),
-            None => entity.admit_deferred(false, &cx),
+            Some(entry) => entity.admit(Box::new(entry.clone()), None, &cx),
+            None => entity.admit_deferred(None, &cx),
         }
-        entity.supply(message);
+        entity.supply(entity.front().unwrap().id, message);
         let Next::Send(op) = entity.next(tables, &mut cx) else {
             panic!("{body} is not ready");
         };
@@ -181,6 +182,12 @@ impl World {
         let before = progress(self);
         due.iter().for_each(|key| self.work(key, None));
         before != progress(self)
+    }
+
+    /// Lets so much time pass that only the `newest` receipts are left.
+    pub fn expire_receipts(&mut self, newest: usize) {
+        self.now += micros(self.policy.remember);
+        self.tables.expire_receipts(newest);
     }
 
     /// Does as an operator's command would.
@@ -256,16 +263,16 @@ impl World {
         let unacked = arrival.clone();
         loop {
             let (tables, mut cx) = self.context();
-            let has_receipt = |entry: &Entry| tables.has_receipt(key, entry);
-            for has in entity.deferred().map(has_receipt).collect::<Vec<_>>() {
-                entity.admit_deferred(has, &cx);
+            let receipt = |entry: &Entry| tables.receipt(key, entry);
+            for receipt in entity.deferred().map(receipt).collect::<Vec<_>>() {
+                entity.admit_deferred(receipt, &cx);
             }
             if let Some(entry) = arrival.take() {
-                let has = has_receipt(&entry);
-                entity.admit(Box::new(entry), has, &cx);
+                let receipt = receipt(&entry);
+                entity.admit(Box::new(entry), receipt, &cx);
             }
             match entity.next(tables, &mut cx) {
-                Next::Message(id) => entity.supply(self.tables.message(id)),
+                Next::Message(id) => entity.supply(id, self.tables.message(id)),
                 Next::Send(op) => {
                     self.commit(&mut entity);
                     self.send(&mut entity, op);
@@ -332,7 +339,7 @@ impl World {
             now: self.now,
             policy: &self.policy,
             ids: &mut self.ids,
-            author: &*self.reader,
+            reader: &self.reader,
         };
         (&mut self.tables, cx)
     }
@@ -343,6 +350,7 @@ fn answered(answer: Answer, cost: Cost) -> Settlement {
         answer,
         cost,
         jitter: 0,
+        well_at: 0,
     }
 }
 

@@ -63,7 +63,7 @@ async fn a_dedupe_key_is_trusted_alone() {
 }
 
 #[tokio::test]
-async fn without_versions_creates_and_deletes_are_once_and_a_b_a_is_three_requests() {
+async fn without_versions_creates_and_deletes_are_once_and_every_update_is_a_request() {
     let scene = Scene::new().await;
     let change = |op: &str, name: &str| {
         Message::json(&format!("user.{op}"), json!({ "id": 1, "name": name }))
@@ -92,10 +92,10 @@ async fn without_versions_creates_and_deletes_are_once_and_a_b_a_is_three_reques
             .iter()
             .map(|request| request.json()["name"].clone()),
     );
-    assert_eq!(names, ["new", "A", "B", "A", "gone"]);
+    assert_eq!(names, ["new", "A", "A", "B", "A", "gone"]);
     assert_ne!(
         requests[1].header("idempotency-key"),
-        requests[3].header("idempotency-key")
+        requests[2].header("idempotency-key")
     );
     assert!(summary(&scene.list("skipped").await).contains(&"user 1 deleted".to_owned()));
 }

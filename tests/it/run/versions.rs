@@ -81,17 +81,18 @@ async fn a_newer_version_takes_the_place_of_a_failing_retry_and_becomes_the_crea
             200
         })
     });
-    let relay = scene.listening_relay(&format!("{CATALOGUE} --retry-delay 10m"));
-    scene.queue.publish(category(1, 1)).await;
-    scene.wait_for_list("retries", 1).await;
-    scene.queue.publish(category(1, 2)).await;
+    let relay = scene.listening_relay(&format!("{CATALOGUE} --retry-delay 20ms"));
+    scene
+        .queue
+        .publish_all([category(1, 1), category(1, 2)])
+        .await;
     scene.finish([relay], 2).await;
 
     assert_eq!(
         scene.service.labels(),
-        ["category 1 v1", "category 1 v1", "category 1 v2"]
+        [&["category 1 v1"; 5][..], &["category 1 v2"]].concat()
     );
-    assert_eq!(scene.service.requests()[2].header("kinrelay-op"), "create");
+    assert_eq!(scene.service.requests()[5].header("kinrelay-op"), "create");
     assert_eq!(summary(&scene.list("skipped").await), ["category 1 stale"]);
 }
 

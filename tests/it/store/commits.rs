@@ -13,7 +13,7 @@ async fn a_write_on_an_old_revision_leaves_nothing_and_spoils_no_other() {
 
         let late = Write {
             ledger: revising(&sku(1), 1, Standing::Deleted).ledger,
-            receipts: [Digest([1; 16])].into(),
+            receipts: [receipt([1; 16])].into(),
             ..holding(
                 &sku(1),
                 1,
@@ -46,7 +46,7 @@ async fn a_write_on_an_old_revision_leaves_nothing_and_spoils_no_other() {
             receipts: vec![(sku(1), Digest([1; 16]))],
             ..Query::default()
         };
-        assert_eq!(store.read(&receipts).await.unwrap().has_receipt, [false]);
+        assert_eq!(store.read(&receipts).await.unwrap().receipts, [None]);
     })
     .await;
 }

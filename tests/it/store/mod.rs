@@ -10,7 +10,9 @@ mod upkeep;
 use std::time::Duration;
 
 use kinrelay::message::{Change, Digest, Envelope, Facts, Key, Message, Op, Origin};
-use kinrelay::rules::{Entry, Hold, Ids, Ledger, Reason, Row, Standing, State, Time, Write};
+use kinrelay::rules::{
+    Entry, Hold, Ids, Ledger, Reason, Receipt, Row, Standing, State, Time, Write,
+};
 use kinrelay::store::{Claim, Query, Settings, Store, Stored, Tenure};
 
 use crate::support::{Database, Engine, eventually};
@@ -31,6 +33,13 @@ async fn on_each_engine(test: impl AsyncFn(&Database, &mut Store)) {
         println!("on {engine:?}");
         let database = Database::create(engine).await;
         test(&database, &mut open(&database, "shop").await).await;
+    }
+}
+
+fn receipt(identity: [u8; 16]) -> Receipt {
+    Receipt {
+        identity: Digest(identity),
+        epoch: 3,
     }
 }
 

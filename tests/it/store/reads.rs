@@ -16,7 +16,7 @@ async fn keys_compare_as_bytes_and_names_are_apart() {
         ];
         let writes = written.each_ref().map(|key| Write {
             ledger: revising(key, 1, Standing::Live).ledger,
-            receipts: [Digest([0xff; 16])].into(),
+            receipts: [receipt([0xff; 16])].into(),
             ..holding(key, key.as_str().len() as Time, orphan(key, 1), vec![])
         });
         assert_eq!(store.commit(&writes, LATER).await.unwrap(), [true; 4]);

@@ -15,7 +15,7 @@ async fn pruning_takes_only_old_history_and_expired_receipts() {
         for (id, hold) in (1..).zip(holds) {
             let body = vec![0; if id == 1 { 1 << 20 } else { 1 }];
             let write = Write {
-                receipts: [Digest([0; 16])].into(),
+                receipts: [receipt([0; 16])].into(),
                 ..holding(&sku(id), id, hold, body)
             };
             store.commit(&[write], id * 10).await.unwrap();
@@ -49,8 +49,8 @@ async fn pruning_takes_only_old_history_and_expired_receipts() {
                 })
                 .await
                 .unwrap()
-                .has_receipt,
-            [false, false, false, true]
+                .receipts,
+            [None, None, None, Some(3)]
         );
     })
     .await;
