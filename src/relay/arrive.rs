@@ -5,7 +5,6 @@ use std::task::Context;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use tokio_util::sync::CancellationToken;
 
 use super::Relay;
 use super::lane::{Lane, Lease, Shed};
@@ -46,8 +45,6 @@ pub(super) struct Shares {
     prefetch: u16,
     /// Deliveries of earlier epochs are the broker's again.
     epoch: u32,
-    /// Cancelled when this epoch's are too.
-    pub epoch_end: CancellationToken,
 }
 
 impl Shares {
@@ -60,7 +57,6 @@ impl Shares {
             nacks: Vec::new(),
             prefetch: 0,
             epoch: 0,
-            epoch_end: CancellationToken::new(),
         }
     }
 
@@ -214,7 +210,6 @@ impl Relay {
         if std::mem::replace(&mut self.shares.epoch, epoch) == epoch {
             return;
         }
-        std::mem::take(&mut self.shares.epoch_end).cancel();
         for (key, lane) in &mut self.lanes {
             if self.shares.drop_lost(lane) {
                 self.stirred.push_back(key.clone());

@@ -10,7 +10,7 @@ use super::leases::Leases;
 use super::stage::Stage;
 use crate::message::{Key, Origin};
 use crate::observe::Part;
-use crate::rules::{Row, Standing, Write, micros};
+use crate::rules::{Row, Standing, Time, Write, micros};
 use crate::store::{Store, StoreError};
 
 /// Message bytes in one commit, beyond its first write's.
@@ -32,6 +32,8 @@ pub(super) enum Settles {
 pub(super) struct Batch {
     writes: Vec<Write>,
     settles: Vec<Settles>,
+    /// The end of the turn under which it stores deliveries unjudged.
+    deadline: Option<Time>,
 }
 
 pub(super) struct Commits {
@@ -108,21 +110,18 @@ impl Relay {
         let mut batch = Batch {
             writes: Vec::with_capacity(count),
             settles: Vec::with_capacity(count),
+            deadline: None,
         };
-        let mut epoch_end = None;
         while let Some((mut write, settles)) =
             self.commits.queued.pop_front_if(|_| bytes < MAX_BYTES)
         {
             // No revision guards a deferral, so a late one would follow what the next holder has sent.
-            match &settles {
-                Settles::Deferred(shares) if self.keeps_order() => {
-                    if shares.iter().any(|share| self.shares.is_lost(share)) {
-                        write.rows.retain(is_placeholder);
-                    } else {
-                        epoch_end = Some(self.shares.epoch_end.clone());
-                    }
+            if let (Settles::Deferred(shares), Some(turns)) = (&settles, &mut self.turns) {
+                if shares.iter().any(|share| self.shares.is_lost(share)) {
+                    write.rows.retain(is_placeholder);
+                } else if !shares.is_empty() {
+                    batch.deadline = turns.start_deferring();
                 }
-                _ => {}
             }
             let size = |row: &Row| {
                 if let Row::Insert(_, entry) = row {
@@ -142,14 +141,8 @@ impl Relay {
             .now
             .saturating_add(micros(self.settings.policy.remember));
         self.commits.stage.start(batch, async move |store, batch| {
-            let epoch_end = epoch_end.unwrap_or_default();
-            tokio::select! {
-                biased;
-                () = epoch_end.cancelled() => {
-                    Err(StoreError::Unreachable("the broker took the messages back first".to_owned()))
-                }
-                held = store.commit(&batch.writes, expire) => held,
-            }
+            store.commit_before(batch.deadline);
+            store.commit(&batch.writes, expire).await
         });
     }
 
@@ -159,6 +152,9 @@ impl Relay {
             return false;
         };
         self.report(Part::Writes, self.commits.stage.is_failing(), &result);
+        if let (Some(turns), Some(_), Ok(_)) = (&mut self.turns, batch.deadline, &result) {
+            turns.end_deferring();
+        }
         let units = batch.writes.into_iter().zip(batch.settles);
         match result {
             Ok(held) => units

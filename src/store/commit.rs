@@ -75,6 +75,7 @@ impl Store {
         self.insert_messages(&mut sql, writes).await?;
         self.update_messages(&mut sql, writes).await?;
         self.delete_messages(&mut sql, writes).await?;
+        self.check_deadline(&mut sql);
         self.connection.execute(sql.push("COMMIT").take()).await
     }
 

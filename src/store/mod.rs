@@ -95,6 +95,8 @@ pub struct Store {
     scope: Scope,
     connection: Connection,
     hunches: Hunches,
+    /// See [`Store::commit_before`].
+    deadline: Option<crate::rules::Time>,
     /// How many migrations the schema had had when that was last read.
     version: usize,
 }
@@ -124,6 +126,7 @@ impl Store {
             settings,
             connection,
             hunches: Hunches::default(),
+            deadline: None,
             version: 0,
         }
     }

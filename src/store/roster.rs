@@ -19,6 +19,22 @@ pub struct RosterRow {
 }
 
 impl Store {
+    /// Has commits refused that reach the database after `deadline`, by its own clock, however long
+    /// they were held up on their way. It takes effect once the name has a roster.
+    pub fn commit_before(&mut self, deadline: Option<Time>) {
+        self.deadline = deadline;
+    }
+
+    /// Breaks a `NOT NULL` if it is too late, and otherwise touches no row.
+    pub(super) fn check_deadline(&self, sql: &mut Sql) {
+        if let Some(deadline) = self.deadline {
+            sql.push("UPDATE kinrelay_rosters SET stamp = NULL WHERE name = ")
+                .bytes(self.settings.name.as_bytes());
+            sql.push(" AND ").push(self.dialect().now);
+            sql.push(" >= ").int(deadline / 1000).push(";");
+        }
+    }
+
     pub async fn roster(&mut self) -> Result<RosterRow> {
         let mut sql = Sql::new(self.dialect());
         sql.push("SELECT ").push(self.dialect().now);

@@ -9,3 +9,4 @@ mod outages;
 mod pgbouncer;
 mod pruning;
 mod redis;
+mod turns;

@@ -36,6 +36,12 @@ struct Agreed {
     answered: Instant,
 }
 
+impl Agreed {
+    fn span_to(&self, time: Time) -> Duration {
+        Duration::from_micros((time - self.time).max(0).unsigned_abs())
+    }
+}
+
 pub(super) struct Turns {
     stage: Stage<Store, Report, Agreed, StoreError>,
     /// For the last step, which cannot wait for one that is under way.
@@ -48,6 +54,10 @@ pub(super) struct Turns {
     assessor: Assessor,
     /// For each queue.
     held: Vec<Option<Turn>>,
+    /// When the others may take its turns, by the store's clock and at the latest by its own.
+    expiry: Option<(Time, Instant)>,
+    /// Until then, a commit of unjudged deliveries may yet take effect. No turn passes before.
+    deferring_until: Option<Instant>,
     outranked: bool,
     /// Its pause is not being reported.
     excused: bool,
@@ -84,6 +94,8 @@ impl Turns {
             lease,
             assessor: Assessor::new(REST * lease, now),
             held: vec![None; broker.queues.len()],
+            expiry: None,
+            deferring_until: None,
             outranked: false,
             excused: false,
             wants_name,
@@ -96,8 +108,26 @@ impl Turns {
         self.outranked && self.held.iter().all(Option::is_none)
     }
 
+    /// The time by which a commit of unjudged deliveries must reach the store.
+    pub fn start_deferring(&mut self) -> Option<Time> {
+        let (deadline, passed) = self.expiry?;
+        self.deferring_until = Some(passed);
+        Some(deadline)
+    }
+
+    pub fn end_deferring(&mut self) {
+        self.deferring_until = None;
+    }
+
+    fn is_deferring(&self, now: Instant) -> bool {
+        self.deferring_until.is_some_and(|until| now < until)
+    }
+
     /// Lets the others take over at once. `left` is what the intake said as it closed.
     pub async fn exit(mut self, left: Vec<Instant>, last_id: Time) {
+        if self.is_deferring(Instant::now()) {
+            return;
+        }
         let queues = self.report.profile.queues.iter().cloned();
         let waits = left.into_iter().map(|at| wait_until(at, Instant::now()));
         self.report.left = queues.zip(waits).collect();
@@ -112,12 +142,13 @@ impl Turns {
 
     fn turn(&self, agreed: &Agreed, queue: &str) -> Option<Turn> {
         let slot = agreed.roster.turn_of(self.report.token, queue)?;
-        let span = |to: Time| Duration::from_micros((to - agreed.time).max(0).unsigned_abs());
         // The last part of the lease is left for the connection to be cut in.
-        let lease = span(agreed.roster.until(self.report.token)?).saturating_sub(self.lease / 5);
+        let lease = agreed
+            .span_to(agreed.roster.until(self.report.token)?)
+            .saturating_sub(self.lease / 5);
         Some(Turn {
-            until: (self.report.profile.role != Role::SoleByLock).then_some(agreed.asked + lease),
-            clear_at: agreed.answered + span(slot.clear_at),
+            until: self.expiry.map(|_| agreed.asked + lease),
+            clear_at: agreed.answered + agreed.span_to(slot.clear_at),
             leaving: slot.leaving,
         })
     }
@@ -194,6 +225,7 @@ impl Relay {
             _ if turns.shares_name => Role::Sharing,
             _ => Role::Sole,
         };
+        let deferring = turns.is_deferring(self.instant);
         let report = &mut turns.report;
         let news = (report.profile.role, report.profile.fitness) != (role, fitness);
         if !turns.stage.is_idle() || !news && self.instant < turns.next_step {
@@ -205,7 +237,7 @@ impl Relay {
         report.last_id = self.rules.ids.next(self.now).arrived;
         let queues = report.profile.queues.iter().zip(&turns.held).enumerate();
         let left = queues.filter_map(|(index, (queue, turn))| {
-            turn.filter(|turn| turn.leaving)?;
+            turn.filter(|turn| turn.leaving && !deferring)?;
             let clear_at = self.reception.intake.left(index)?;
             Some((queue.clone(), wait_until(clear_at, self.instant)))
         });
@@ -239,6 +271,9 @@ impl Relay {
     fn follow(&mut self, agreed: &Agreed) {
         let Some(turns) = &mut self.turns else { return };
         turns.outranked = agreed.roster.is_outranked(&turns.report.profile);
+        let until = agreed.roster.until(turns.report.token);
+        let until = until.filter(|_| turns.report.profile.role != Role::SoleByLock);
+        turns.expiry = until.map(|until| (until, agreed.answered + agreed.span_to(until)));
         let queues = &turns.report.profile.queues;
         let held = Vec::from_iter(queues.iter().map(|queue| turns.turn(agreed, queue)));
         let (mut gained, mut leaving) = (false, false);

@@ -6,4 +6,5 @@ mod intake;
 mod odd;
 mod publisher;
 mod read_only;
+mod turns;
 mod window;

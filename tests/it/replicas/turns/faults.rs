@@ -102,3 +102,39 @@ async fn a_holder_that_loses_the_store_gives_way_and_stores_nothing_late() {
     first.relay.wait_until_ready().await;
     fleet.finish([first, second], COUNT).await;
 }
+
+on_every_engine!(servers: a_deferral_that_is_held_up_on_its_way_to_the_store_is_refused);
+
+async fn a_deferral_that_is_held_up_on_its_way_to_the_store_is_refused(engine: Engine) {
+    let flags = format!("{} --lock-key held:{{name}}:{{kind}}:{{id}}", with_redis());
+    let fleet = Fleet::new(Queue::classic().await, engine, &flags).await;
+    let Fleet { scene, lamps, .. } = &fleet;
+    let mut store = Proxy::to(scene.store.url()).await;
+    let first = fleet.holder(&format!("--store {}", store.url())).await;
+    let second = fleet.pod("").await;
+
+    // The lamp is locked, so its change is stored unjudged.
+    let lock = format!("held:{}:lamp:0", scene.name);
+    let () = ask_redis(&redis_url(), &["SET", &lock, "another", "EX", "300"]).await;
+    let mut inserting = false;
+    store.stall_when(move |bytes| {
+        let text = String::from_utf8_lossy(bytes);
+        inserting |= text.contains("INSERT INTO kinrelay_messages");
+        inserting && text.contains(";COMMIT")
+    });
+    let anonymous = |n| Message::json("lamp.updated", json!({"id": 0, "n": n}));
+    scene.queue.publish(anonymous(100)).await;
+    store.wait_for_stall().await;
+    let () = ask_redis(&redis_url(), &["DEL", &lock]).await;
+    scene.queue.publish(anonymous(101)).await;
+    second.relay.wait_for_log("this relay's turn").await;
+    lamps.wait_for(LAMPS + 2).await;
+
+    store.resume().await;
+    first.relay.wait_for_log("the turn has passed on").await;
+    throughout(A_WHILE * 2, "the later change stays last", async || {
+        lamps.applied()[&0] == [0, 100, 101]
+    })
+    .await;
+    assert!(scene.list("retries").await.is_empty());
+}
