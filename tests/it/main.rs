@@ -16,3 +16,4 @@ mod requests;
 mod run;
 mod store;
 mod support;
+mod upgrade;

@@ -145,7 +145,9 @@ impl State {
         let Ok(columns) = serde_json::from_slice::<Map<String, Value>>(&request.body) else {
             return Reply::status(400).body("the body is no object");
         };
-        row.extend(columns.into_iter().filter(|(_, it)| it != UNAVAILABLE));
+        // Fields that start with `__` are those that Debezium adds to a flattened row.
+        let columns = columns.into_iter();
+        row.extend(columns.filter(|(name, it)| !name.starts_with("__") && it != UNAVAILABLE));
         for key in &self.foreign_keys {
             let id = match row.get(&key.column) {
                 _ if !entity.starts_with(&format!("{} ", key.kind)) => continue,
