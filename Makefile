@@ -21,6 +21,7 @@ test: lint demo
 
 test-slow: compiler
 	tests/servers/install pgbouncer chromium
+	tests/servers/debezium install
 	cargo test --locked --test slow --no-run
 	$(WITH_SERVERS) -- cargo test --locked --test slow
 	$(CHAOS) -- --seed 1 --rounds 1 --faults 4 --messages 6000 --cluster --replicas 2 --kinds leader-lost,kill

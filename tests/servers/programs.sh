@@ -35,6 +35,8 @@ package_of() {
     postgres) echo postgresql ;;
     mysql) echo mariadb-server ;;
     cc) echo build-essential ;;
+    javac) echo default-jdk-headless ;;
+    pip) echo python3-pip ;;
     pgbouncer | shellcheck | chromium | curl) echo "$1" ;;
     *) die "no package is known for '$1'" ;;
     esac

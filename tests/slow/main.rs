@@ -5,6 +5,7 @@ mod support;
 
 mod broker;
 mod console;
+mod debezium;
 mod outages;
 mod pgbouncer;
 mod pruning;
