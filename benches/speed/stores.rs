@@ -162,7 +162,7 @@ impl Author {
             reader: &self.reader,
         };
         let mut entity = Entity::new(key, Ledger::default(), Vec::new());
-        entity.admit(Box::new(entry), false, cx);
+        entity.admit(Box::new(entry), None, cx);
         let next = entity.next(&mut ParentsPresent(answer.is_some()), cx);
         if let (Next::Send(op), Some(answer)) = (next, answer) {
             let settlement = Settlement::Answered {
