@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use lapin::Channel;
 use tempfile::TempDir;
@@ -97,7 +97,12 @@ impl Drop for Connector {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
+            let events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
             eprintln!("--- Debezium logged:\n{log}");
+            eprintln!("--- and published {} events, ending with:", events.len());
+            for event in &events[events.len().saturating_sub(20)..] {
+                eprintln!("{} {:.200}", event.topic, event.body);
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 mod connector;
 mod source;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::{Mutex, MutexGuard};
@@ -17,6 +17,10 @@ const FLAGS: &str = "--preset debezium --kind category --kind product --kind mar
 
 /// Longer by far than a write takes to come back as a message.
 const REST: Duration = Duration::from_secs(4);
+/// The tables that a relay writes by the clock, whatever arrives.
+const LEASES: [&str; 2] = [".kinrelay_names", ".kinrelay_rosters"];
+/// More than the clock accounts for in that time, and far fewer than a loop would make.
+const RENEWALS_AT_REST: usize = 10;
 
 /// The fields are dropped in this order.
 struct Pipeline {
@@ -157,19 +161,16 @@ async fn a_captured_store_comes_to_rest(engine: Engine, flags: &str) {
     pipeline.source.work(1).await;
     pipeline.catch_up("last").await;
 
-    // Leases are renewed by the clock, whatever arrives.
-    let is_write =
-        |event: &Event| event.topic.contains(".kinrelay_") && !event.topic.ends_with("_names");
-    let (mut seen, mut since) = ((0, 0), Instant::now());
-    eventually("the relay neither writes nor sends", async || {
-        let now = (
-            pipeline.connector.count(is_write),
-            pipeline.scene.service.count(|_| true),
-        );
-        if now != seen {
-            (seen, since) = (now, Instant::now());
-        }
-        since.elapsed() > REST && pipeline.scene.queue.depth().await == 0
+    let is_lease = |event: &Event| LEASES.iter().any(|table| event.topic.ends_with(table));
+    let is_write = |event: &Event| event.topic.contains(".kinrelay_") && !is_lease(event);
+    let (connector, scene) = (&pipeline.connector, &pipeline.scene);
+    let work = || (connector.count(is_write), scene.service.count(|_| true));
+    eventually("the relay only renews its leases", async || {
+        let (before, renewals) = (work(), connector.count(is_lease));
+        tokio::time::sleep(REST).await;
+        work() == before
+            && connector.count(is_lease) - renewals <= RENEWALS_AT_REST
+            && scene.queue.depth().await == 0
     })
     .await;
     relay.stop().await;
@@ -184,6 +185,7 @@ async fn a_captured_store_comes_to_rest(engine: Engine, flags: &str) {
             .count(|event| event.topic == "shop.transaction")
             > 0
     );
+    assert_eq!(relay.log().matches("the relay's own tables").count(), 1);
     let plain = |request: &Request| request.header("kinrelay-kind").is_empty();
     assert_eq!(pipeline.scene.service.count(plain), 0);
     pipeline.assert_service_equals_source().await;
