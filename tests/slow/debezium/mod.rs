@@ -179,12 +179,9 @@ async fn a_captured_store_comes_to_rest(engine: Engine, flags: &str) {
         pipeline.connector.count(is_write) > 0,
         "the store was not captured"
     );
-    assert!(
-        pipeline
-            .connector
-            .count(|event| event.topic == "shop.transaction")
-            > 0
-    );
+    // The MySQL connector has no bounds on MariaDB.
+    let bounds = connector.count(|event| event.topic == "shop.transaction");
+    assert!(bounds > 0 || engine == Engine::MySql);
     assert_eq!(relay.log().matches("the relay's own tables").count(), 1);
     let plain = |request: &Request| request.header("kinrelay-kind").is_empty();
     assert_eq!(pipeline.scene.service.count(plain), 0);
@@ -194,6 +191,11 @@ async fn a_captured_store_comes_to_rest(engine: Engine, flags: &str) {
 #[tokio::test]
 async fn a_store_in_the_captured_postgres_comes_to_rest() {
     a_captured_store_comes_to_rest(Engine::Postgres, "").await;
+}
+
+#[tokio::test]
+async fn a_store_with_a_journal_in_the_captured_postgres_comes_to_rest() {
+    a_captured_store_comes_to_rest(Engine::Postgres, "--journal 1h").await;
 }
 
 #[tokio::test]
