@@ -146,7 +146,8 @@ impl Source {
             orphan,
             category,
         ] = [(); 7].map(|()| self.new_id());
-        let toggles = [2, 3, 2, 3].map(|stock| update(toggled, &format!("stock = {stock}")));
+        let toggles = [UNLUCKY_STOCK, 2, UNLUCKY_STOCK, 2, UNLUCKY_STOCK]
+            .map(|stock| update(toggled, &format!("stock = {stock}")));
         let mut session = Session::open(&self.database).await;
         for sql in [
             insert(reinserted, 1),
@@ -161,7 +162,7 @@ impl Source {
                 &format!("stock = {UNLUCKY_STOCK}, description = {}", description(0)),
             ),
             update(rewritten, "stock = 2"),
-            // In a compressed transaction, these have one position and come in equal pairs.
+            // In a compressed transaction, these have one position, and some are alike in all else.
             insert(toggled, 1),
             format!("BEGIN; {} COMMIT", toggles.concat()),
             // The same while it waits for its parent.
