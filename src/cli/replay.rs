@@ -88,7 +88,8 @@ async fn redeliver(store: &mut Store, pass: &mut Pass, force: bool) -> anyhow::R
                 newest.read(store, &pass.selection, rows).await?;
             }
             let messages = messages(store, rows.iter().map(|stored| &stored.entry)).await?;
-            let copies = rows.iter().filter_map(|Stored { key, entry }| {
+            let intact = rows.iter().filter(|stored| !stored.entry.is_damaged());
+            let copies = intact.filter_map(|Stored { key, entry }| {
                 Some((
                     key.clone(),
                     (entry, messages.get(&entry.id)?, ids.next(now())),

@@ -7,7 +7,7 @@ use super::operate::terminal::{self, OutputFlags, line, table};
 use super::variables;
 use crate::clock::now;
 use crate::observe::report::{
-    self, Blocked, ChangedSource, Failure, StaleRun, Tally, Tree, Versions, shell_word,
+    self, Blocked, ChangedSource, Damaged, Failure, StaleRun, Tally, Tree, Versions, shell_word,
 };
 
 const EXAMPLE: &str = "\
@@ -35,6 +35,7 @@ impl Status {
             return terminal::json_lines([status]);
         }
         print_counts(&status)?;
+        print_damaged(&status.damaged)?;
         print_versions(&status.versions)?;
         print_blocked(&status.blocked)?;
         print_causes("Retries", &status.retries)?;
@@ -64,6 +65,22 @@ fn print_counts(status: &report::Status) -> anyhow::Result<()> {
         row("delivered", &status.delivered, ""),
     ];
     table(["STATE", "ROWS", "OLDEST", "CONFLICTS"], &rows)
+}
+
+fn print_damaged(damaged: &[Damaged]) -> anyhow::Result<()> {
+    if damaged.is_empty() {
+        return Ok(());
+    }
+    heading("Entities with a stored row that cannot be decoded", 0, 0)?;
+    let mut rows = Vec::new();
+    for Damaged { name, mends } in damaged {
+        for mend in mends {
+            let words = Vec::from_iter(mend.arguments.iter().map(|it| shell_word(it)));
+            let command = format!("kinrelay {}", words.join(" "));
+            rows.push([name.kind.clone(), name.id.clone(), command]);
+        }
+    }
+    table(["KIND", "ID", "TO DROP IT"], &rows)
 }
 
 fn print_versions(versions: &Versions) -> anyhow::Result<()> {

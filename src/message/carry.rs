@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::found::Found;
+use super::guard::guarded;
 use super::json::{Document, Json, quote};
 use super::payload::{Focus, Frame};
 use super::presets::debezium;
@@ -11,8 +12,17 @@ use super::{Change, Key, Message, Reader};
 
 impl Reader {
     /// `later` as its producer would have written it with the columns that it lacks and `earlier`
-    /// has. `None` if there are none, or if either is no JSON object.
-    pub fn carry(&self, key: &Key, earlier: &Message, later: &Message) -> Option<Message> {
+    /// has. `None` if there are none, or if either is no JSON object. An error is a panic's cause.
+    pub fn carry(
+        &self,
+        key: &Key,
+        earlier: &Message,
+        later: &Message,
+    ) -> Result<Option<Message>, String> {
+        guarded(|| self.merged(key, earlier, later))
+    }
+
+    fn merged(&self, key: &Key, earlier: &Message, later: &Message) -> Option<Message> {
         let earlier = self.with_row(key, earlier, |json, row| {
             Some(json.at(row).ok()??.opened().raw().to_owned())
         })?;
@@ -30,7 +40,7 @@ impl Reader {
             }
         }
         let is_it = |change: &Change| change.key == *key && change.facts.origin.is_sendable();
-        let mut changes = self.reread(&parts.into()).into_iter();
+        let mut changes = self.reread_unguarded(&parts.into()).into_iter();
         changes.find(is_it).map(|change| change.message)
     }
 

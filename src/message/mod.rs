@@ -9,6 +9,7 @@ mod condition;
 mod envelope;
 mod fields;
 mod found;
+mod guard;
 mod identity;
 mod json;
 mod kind;

@@ -206,6 +206,19 @@ impl Message {
         Parts::new(Arc::new(Frame::new(envelope)), Focus::Whole { record }).into()
     }
 
+    /// Stands for a stored message that cannot be decoded, and is never sent.
+    pub fn damaged() -> Self {
+        Self {
+            size: 0,
+            ..Self::whole(Envelope::default())
+        }
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        // Every other message counts its frame.
+        self.size == 0
+    }
+
     /// The route, properties and headers. Its body need not be this change's, so what describes
     /// the payload is [`Message::content_type`] and [`Message::content_encoding`].
     pub fn envelope(&self) -> &Envelope {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use super::budget::Budget;
+use super::guard::{guarded, or_unreadable};
 use super::identity::{self, DedupeKey};
 use super::json::Document;
 use super::kind::cause;
@@ -20,6 +21,8 @@ pub struct Reader {
     pub(super) schema: Schema,
     warnings: Warnings,
 }
+
+type Inflated = Result<(), String>;
 
 /// The reading of one delivery.
 struct Reading<'r> {
@@ -49,34 +52,47 @@ impl Reader {
 
     /// Never fails: what cannot be read, or is to be skipped, is a change of that origin.
     pub fn read(&self, envelope: Envelope) -> Vec<Change> {
-        self.read_at(envelope, None, 0)
+        let (frame, inflated) = self.frame(envelope, None);
+        let record = String::new();
+        let whole = || Parts::new(frame.clone(), Focus::Whole { record }).into();
+        or_unreadable(|| self.read_frame(&frame, inflated, 0), whole)
     }
 
     /// Reads an unreadable or ignored change's message again, under today's flags.
     pub fn reread(&self, message: &Message) -> Vec<Change> {
+        or_unreadable(|| self.reread_unguarded(message), || message.clone())
+    }
+
+    pub(super) fn reread_unguarded(&self, message: &Message) -> Vec<Change> {
         let offset = match message.parts.focus {
             Focus::Item { position, .. } => position,
             _ => 0,
         };
-        self.read_at(message.standalone(), message.parts.frame.position, offset)
+        let (frame, inflated) = self.frame(message.standalone(), message.parts.frame.position);
+        self.read_frame(&frame, inflated, offset)
     }
 
-    fn read_at(&self, mut envelope: Envelope, position: Option<u32>, offset: u32) -> Vec<Change> {
+    /// With what kept its body from being inflated.
+    fn frame(&self, mut envelope: Envelope, position: Option<u32>) -> (Arc<Frame>, Inflated) {
+        let inflated = guarded(|| unpack::inflate(&mut envelope, self.schema.max_body));
+        let frame = Frame {
+            charset: self.schema.charset,
+            position,
+            ..Frame::new(envelope)
+        };
+        (Arc::new(frame), inflated.and_then(|inflated| inflated))
+    }
+
+    fn read_frame(&self, frame: &Arc<Frame>, inflated: Inflated, offset: u32) -> Vec<Change> {
         let reading = Reading {
             schema: &self.schema,
             warnings: &self.warnings,
             budget: &Budget::default(),
             offset,
         };
-        let inflated = unpack::inflate(&mut envelope, self.schema.max_body);
-        let frame = Frame {
-            charset: self.schema.charset,
-            position,
-            ..Frame::new(envelope)
-        };
         let mut changes = Vec::with_capacity(1);
-        match inflated.and_then(|()| Ok(unpack::split(&frame, reading.budget)?)) {
-            Ok(None) => reading.message(Arc::new(frame), &mut changes),
+        match inflated.and_then(|()| Ok(unpack::split(frame, reading.budget)?)) {
+            Ok(None) => reading.message(frame.clone(), &mut changes),
             Ok(Some(frames)) => {
                 for frame in frames {
                     reading.message(Arc::new(frame), &mut changes);
@@ -84,7 +100,7 @@ impl Reader {
             }
             // Stored as dead, a row of the store that is too long would come back longer.
             Err(_) if reading.drops(&Scope::new(&frame.body())) => {}
-            Err(cause) => changes.push(reading.packed(Arc::new(frame), cause)),
+            Err(cause) => changes.push(reading.packed(frame.clone(), cause)),
         }
         if changes.len() > 1 {
             identity::merge_repeats(&mut changes);

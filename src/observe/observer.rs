@@ -69,6 +69,11 @@ impl Observer {
                 tracing::warn!(%entity, ?version, "its last several changes were all stale; if the ledger's version is wrong, see `kinrelay forget --versions`");
             }
         }
+        for note in write.notes.iter().filter(|it| it.topic == Topic::Damage) {
+            if let Some(what) = note.detail.as_ref().filter(|_| self.may_warn()) {
+                tracing::error!(%entity, "{what} is damaged, and cannot be decoded; see `kinrelay status`");
+            }
+        }
         if let Some(reset) = &write.reset {
             self.reset(entity, reset);
         }

@@ -105,6 +105,8 @@ pub enum Reason {
     Accepted,
     /// A delete of something that the service said it did not have.
     Absent,
+    /// Its stored entry or message cannot be decoded.
+    Damaged,
 }
 
 impl Reason {
@@ -131,6 +133,7 @@ impl Reason {
             Reason::Existing => "existing",
             Reason::Accepted => "accepted",
             Reason::Absent => "absent",
+            Reason::Damaged => "damaged",
         }
     }
 }
@@ -229,6 +232,8 @@ pub(crate) enum Saved {
     No,
     Yes,
     Changed,
+    /// The row cannot be decoded, and this only stands for it.
+    Damaged,
 }
 
 impl Entry {

@@ -67,6 +67,9 @@ pub struct Ledger {
     pub log: Option<Log>,
     /// How many changes have been stale since the last that was accepted.
     pub stale: u32,
+    /// A record that cannot be decoded. It stays as it is, and only the revision and the standing
+    /// are known.
+    pub damaged: Option<Box<[u8]>>,
 }
 
 /// Such a version would make every real change stale until its day had come.

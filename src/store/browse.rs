@@ -8,7 +8,7 @@ use super::layout::{self, Column, Scope, Shelf};
 use super::read::LIST;
 use super::sql::Sql;
 use super::table::Cells;
-use super::{Record, Result, Store};
+use super::{Result, Store, damage};
 use crate::message::Key;
 use crate::rules::{Entry, EntryId, Hold, Reason, State, Time};
 
@@ -60,7 +60,7 @@ impl Stored {
     fn from(row: &dyn Cells) -> Result<Self> {
         Ok(Self {
             key: layout::place_from(&row.bytes(0)?)?,
-            entry: Entry::decode(&row.bytes(1)?)?,
+            entry: damage::entry(row, 1)?,
         })
     }
 }
@@ -239,7 +239,8 @@ impl Store {
 
     fn select_by(&self, index: &'static str) -> Sql {
         let mut sql = Sql::queries(self.dialect());
-        sql.push("SELECT place, entry").messages_by(index);
+        sql.push("SELECT place, entry, turn, awaits")
+            .messages_by(index);
         sql
     }
 

@@ -43,6 +43,23 @@ impl Shelf {
         }
     }
 
+    /// `None` for a byte that this release does not write.
+    fn from(byte: u8) -> Option<Self> {
+        use Shelf::*;
+        let mut all = [Orphan, Retry, Dead, Conflict, Skipped, Delivered].into_iter();
+        all.find(|&shelf| shelf as u8 == byte)
+    }
+
+    pub fn state(self) -> State {
+        match self {
+            Shelf::Orphan => State::Orphan,
+            Shelf::Retry => State::Retry,
+            Shelf::Dead => State::Dead,
+            Shelf::Conflict | Shelf::Skipped => State::Skipped,
+            Shelf::Delivered => State::Delivered,
+        }
+    }
+
     /// The first and the last.
     pub fn all_of(state: State) -> (Self, Self) {
         match state {
@@ -164,6 +181,13 @@ pub(super) fn time_from(turn: &[u8]) -> Result<Time> {
     Ok(Time::from_be_bytes(*time))
 }
 
+/// The reverse of [`turn`], from its column. Only a stand-in needs the shelf.
+pub(super) fn turn_from(column: &[u8]) -> Result<(Option<Shelf>, Time, EntryId)> {
+    let shelf = column.get(SCOPE).copied().and_then(Shelf::from);
+    let id = id_from(column.get(SCOPE + 9..).unwrap_or_default())?;
+    Ok((shelf, time_from(column)?, id))
+}
+
 pub(super) fn standing_from(column: i64) -> Result<Standing> {
     use Standing::{Assumed, Deleted, Live, Placeholder, Unknown};
     let mut all = [Unknown, Assumed, Placeholder, Live, Deleted].into_iter();
@@ -182,6 +206,6 @@ fn key_from(bytes: Option<&[u8]>) -> Result<Key> {
     text.and_then(Key::parse).ok_or_else(|| corrupt("key"))
 }
 
-fn corrupt(column: &str) -> StoreError {
+pub(super) fn corrupt(column: &str) -> StoreError {
     StoreError::Corrupt(format!("its {column} is malformed"))
 }

@@ -9,6 +9,7 @@
 mod browse;
 mod commit;
 mod connection;
+mod damage;
 mod dialect;
 mod hunch;
 mod layout;

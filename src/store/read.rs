@@ -9,9 +9,9 @@ use super::commit::PART;
 use super::layout::Column;
 use super::sql::{Script, Sql};
 use super::table::Cells;
-use super::{Record, Result, Store, layout};
+use super::{Result, Store, damage, layout};
 use crate::message::{Digest, Key, Message};
-use crate::rules::{Entity, Entry, EntryId, Ledger, Standing};
+use crate::rules::{Entity, Entry, EntryId, Ledger, Standing, Time};
 
 /// Values in one `IN`, and so in one [`Page`]. At the longest key it stays within any packet limit.
 pub(super) const LIST: usize = 512;
@@ -42,16 +42,21 @@ pub struct Found {
     pub occupied: HashSet<EntryId>,
     /// The first parts of long messages.
     unfinished: Vec<(EntryId, Vec<u8>)>,
+    /// The entities that have a damaged row, and when that was noted.
+    damaged: HashMap<Key, Option<Time>>,
+    /// Parents whose `standing` column is malformed. Their records have a copy.
+    unsure: Vec<Key>,
 }
 
 impl Found {
     pub fn take_entity(&mut self, key: &Key) -> Entity {
         let ledger = self.ledgers.remove(key).unwrap_or_default();
-        Entity::new(
-            key.clone(),
-            ledger,
-            self.held.remove(key).unwrap_or_default(),
-        )
+        let held = self.held.remove(key).unwrap_or_default();
+        let mut entity = Entity::new(key.clone(), ledger, held);
+        if let Some(&Some(at)) = self.damaged.get(key) {
+            entity.damage_was_noted(at);
+        }
+        entity
     }
 
     pub fn standing(&self, parent: &Key) -> Standing {
@@ -63,22 +68,23 @@ impl Found {
         let first = row.bytes(1)?;
         match row.int(0)? {
             0 => {
-                _ = self.ledgers.insert(
-                    layout::entity_from(&first)?,
-                    Ledger::decode(&row.bytes(2)?)?,
-                )
+                let (key, ledger) = (layout::entity_from(&first)?, damage::ledger(row, 2)?);
+                if ledger.damaged.is_some() {
+                    self.damaged.insert(key.clone(), None);
+                }
+                self.ledgers.insert(key, ledger);
             }
-            1 => self
-                .held
-                .entry(layout::place_from(&first)?)
-                .or_default()
-                .push(Entry::decode(&row.bytes(2)?)?),
-            2 => {
-                _ = self.standings.insert(
-                    layout::entity_from(&first)?,
-                    layout::standing_from(row.int(2)?)?,
-                )
+            1 => {
+                let (key, entry) = (layout::place_from(&first)?, damage::entry(row, 2)?);
+                if entry.is_damaged() {
+                    self.damaged.insert(key.clone(), None);
+                }
+                self.held.entry(key).or_default().push(entry);
             }
+            2 => match (layout::entity_from(&first)?, damage::standing(row, 2)) {
+                (key, Some(standing)) => _ = self.standings.insert(key, standing),
+                (key, None) => self.unsure.push(key),
+            },
             3 => {
                 _ = self
                     .epochs
@@ -86,7 +92,7 @@ impl Found {
             }
             4 => match (layout::id_from(&first)?, row.bytes(2)?) {
                 (id, body) if body.len() < PART => {
-                    _ = self.messages.insert(id, Message::decode(&body)?)
+                    _ = self.messages.insert(id, damage::message(&body))
                 }
                 (id, start) => self.unfinished.push((id, start.into_owned())),
             },
@@ -163,8 +169,15 @@ impl Store {
             .collect();
         for (id, mut body) in take(&mut found.unfinished) {
             if self.read_parts(id, &mut body).await? {
-                found.messages.insert(id, Message::decode(&body)?);
+                found.messages.insert(id, damage::message(&body));
             }
+        }
+        for (key, noted) in &mut found.damaged {
+            *noted = self.damage_noted(key).await?;
+        }
+        for key in take(&mut found.unsure) {
+            let standing = self.recorded_standing(&key).await?;
+            found.standings.insert(key, standing);
         }
         Ok(found)
     }
@@ -173,9 +186,9 @@ impl Store {
     fn select(&self, page: &Page) -> Script {
         let (scope, mut sql) = (self.scope, Sql::queries(self.dialect()));
         let entities = page.entities.iter().filter(|key| !key.is_event());
-        sql.push("SELECT 0, entity, record FROM kinrelay_ledger WHERE entity");
+        sql.push("SELECT 0, entity, record, revision, standing FROM kinrelay_ledger WHERE entity");
         sql.is_each(entities.map(|key| scope.entity(key)));
-        sql.push("SELECT 1, place, entry")
+        sql.push("SELECT 1, place, entry, turn, awaits")
             .messages_by("place")
             .push("place");
         sql.is_each(page.entities.iter().map(|key| scope.place(key, true)));
@@ -219,7 +232,11 @@ impl Store {
                     .map(|part| _ = (any = true, body.extend_from_slice(&part)))
             })
             .await?;
-        Ok(any)
+        // Parts go with their row, so a row that is still there is damaged.
+        let mut sql = Sql::queries(self.dialect());
+        sql.push("SELECT 1 FROM kinrelay_messages WHERE id = ")
+            .bytes(&layout::id(id));
+        Ok(any || self.connection.number(sql.take()).await? == 1)
     }
 
     /// Each entity as it is now, for an operator's command to look at or change.

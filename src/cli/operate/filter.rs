@@ -119,6 +119,7 @@ fn reason(name: &str, state: State) -> Result<Reason, String> {
         ],
         State::Delivered => &[Accepted, Absent],
     };
+    let reasons = [reasons, &[Damaged]].concat();
     let found = reasons
         .iter()
         .find(|reason| reason.as_str().eq_ignore_ascii_case(name.trim()));

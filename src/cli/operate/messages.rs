@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::terminal;
 use crate::message::Message;
 use crate::rules::{Entry, EntryId};
 use crate::store::{Query, Store};
@@ -27,7 +28,7 @@ pub fn portions<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Range<u
     portions
 }
 
-/// The messages of those entries that are still stored.
+/// The messages of those entries that are still stored. It warns of the damaged, and leaves them out.
 pub async fn messages<'a>(
     store: &mut Store,
     entries: impl IntoIterator<Item = &'a Entry>,
@@ -36,5 +37,9 @@ pub async fn messages<'a>(
         messages: entries.into_iter().map(|entry| entry.id).collect(),
         ..Query::default()
     };
-    Ok(store.read(&query).await?.messages)
+    let mut messages = store.read(&query).await?.messages;
+    for (id, _) in messages.extract_if(|_, message| message.is_damaged()) {
+        terminal::note(format!("Left out row {id}: its message cannot be decoded."));
+    }
+    Ok(messages)
 }

@@ -53,7 +53,7 @@ pub fn tone(cause: Cause) -> &'static str {
         Cause::Deleted | Cause::Queued => "skipped",
         Cause::Orphan | Cause::Gap | Cause::Missing => "parked",
         Cause::Retrying => "retried",
-        Cause::Dead | Cause::Cycle => "dead",
+        Cause::Dead | Cause::Cycle | Cause::Damaged => "dead",
     }
 }
 

@@ -24,6 +24,8 @@ pub enum Cause {
     Dead,
     /// It waits for a parent that, in the end, waits for it.
     Cycle,
+    /// A stored row of it cannot be decoded.
+    Damaged,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -61,6 +63,7 @@ impl Link {
     fn new(entity: &Entity, cause: Cause, entry: Option<&Entry>) -> Self {
         let row = entry.map(|entry| Row::of(entity.key(), entry, Some(entity.ledger())));
         let summary = match entry.zip(row.as_ref()) {
+            _ if cause == Cause::Damaged => "has a stored row that cannot be decoded".to_owned(),
             Some((entry, row)) => held(entry, row),
             None => standing(entity.ledger().standing).to_owned(),
         };
@@ -74,6 +77,9 @@ impl Link {
 }
 
 fn diagnose(entity: &Entity) -> (Cause, Option<&Entry>) {
+    if entity.is_damaged() {
+        return (Cause::Damaged, None);
+    }
     let standing = entity.ledger().standing;
     // One that a later change has passed no longer keeps anything from the service.
     let mut dead = entity

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Cause, Link};
+use super::{Cause, Link, list_name};
 use crate::rules::{Entity, Reason, Standing, State};
 use crate::store::Stored;
 
@@ -78,6 +78,7 @@ pub(super) fn mends(root: &Entity, cause: Cause, child: Option<&Link>) -> Vec<Me
             let import = (ledger.standing == Standing::Unknown).then_some(import);
             import.into_iter().chain([release]).collect()
         }
+        (Cause::Damaged, _) => repairs(root),
         (Cause::Cycle, _) => {
             vec![mend(
                 "To break the cycle, by sending one before its parent",
@@ -86,6 +87,39 @@ pub(super) fn mends(root: &Entity, cause: Cause, child: Option<&Link>) -> Vec<Me
         }
         _ => Vec::new(),
     }
+}
+
+/// The commands that drop the damaged rows of `entity`.
+pub(super) fn repairs(entity: &Entity) -> Vec<Mend> {
+    let key = entity.key();
+    let forget = (entity.ledger().damaged.is_some()).then(|| {
+        mend(
+            "To drop its ledger row",
+            &[&["forget", key.kind(), key.id()]],
+        )
+    });
+    let discard = |state| {
+        let held = entity.held();
+        let mut damaged = held.filter(|it| it.is_damaged() && it.hold.state == state);
+        let row = damaged.next()?.id.to_string();
+        let rows: &[&str] = match key.is_event() {
+            true => &["--row", &row],
+            false => &[
+                "--kind",
+                key.kind(),
+                "--id",
+                key.id(),
+                "--reason",
+                "damaged",
+            ],
+        };
+        Some(mend(
+            "To drop the damaged change",
+            &[&["discard", list_name(state)], rows],
+        ))
+    };
+    let discards = [State::Orphan, State::Retry, State::Dead].map(discard);
+    [forget].into_iter().chain(discards).flatten().collect()
 }
 
 /// A conflict may be a real change, and then it is what the service lacks.

@@ -3,6 +3,7 @@
 //! Its text comes from producers and services as they wrote it, so whoever shows it escapes it.
 
 mod blocked;
+mod damage;
 mod link;
 mod mends;
 mod row;
@@ -13,6 +14,7 @@ mod why;
 mod words;
 
 pub use blocked::{Blocked, Cycle, Tree, Twig};
+pub use damage::Damaged;
 pub use link::{Cause, Link};
 pub use mends::Mend;
 pub use row::{Moment, Name, Row, list_name};

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use crate::message::{Key, Order, Origin, Version};
-use crate::rules::{Entry, Ledger, NEVER, Reason, Standing, State, Time};
+use crate::rules::{Entry, Ledger, NEVER, Reason, Saved, Standing, State, Time};
 
 /// Written in RFC 3339, in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,8 +94,11 @@ impl Row {
         let (hold, facts) = (&entry.hold, &entry.facts);
         let failure = entry.tries.failure.as_ref().map(|(_, reply)| reply);
         let detail = match &facts.origin {
-            Origin::Ignored(cause) | Origin::Unreadable(cause) => Some(cause),
-            _ => failure.map(|reply| &reply.text),
+            _ if entry.is_damaged() && entry.saved != Saved::Damaged => {
+                Some("its stored message cannot be decoded")
+            }
+            Origin::Ignored(cause) | Origin::Unreadable(cause) => Some(&cause[..]),
+            _ => failure.map(|reply| &reply.text[..]),
         };
         let entity = !key.is_event();
         let settled = !matches!(hold.state, State::Orphan | State::Retry);
@@ -103,7 +106,7 @@ impl Row {
         Self {
             kind: entity.then(|| key.kind().to_owned()),
             id: entity.then(|| key.id().to_owned()),
-            op: entity.then(|| facts.op.as_str()),
+            op: (entity && entry.saved != Saved::Damaged).then(|| facts.op.as_str()),
             version: facts
                 .version
                 .as_ref()
@@ -121,7 +124,7 @@ impl Row {
                 .map(Name::from),
             gap: gap.map(|ledger| lacking(entry, ledger)),
             status: last_status(entry),
-            detail: detail.filter(|text| !text.is_empty()).cloned(),
+            detail: detail.filter(|text| !text.is_empty()).map(str::to_owned),
             row: entry.id.to_string(),
         }
     }
@@ -154,7 +157,8 @@ fn lacking(entry: &Entry, ledger: &Ledger) -> String {
 }
 
 pub(super) fn last_status(entry: &Entry) -> Option<u16> {
-    entry.tries.failure.as_ref()?.1.status
+    let failure = entry.tries.failure.as_ref();
+    failure.filter(|_| !entry.is_damaged())?.1.status
 }
 
 /// What the commands call the entries in `state`.

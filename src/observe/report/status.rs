@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::blocked::blocked;
+use super::damage::damaged;
 use super::row::last_status;
 use super::versions::versions;
-use super::{Blocked, Moment, Row, Versions};
+use super::{Blocked, Damaged, Moment, Row, Versions};
 use crate::rules::{State, Time};
 use crate::store::{Cursor, Result, Store, Stored};
 
@@ -30,6 +31,8 @@ pub struct Status {
     pub delivered: Tally,
     pub blocked: Blocked,
     pub versions: Versions,
+    /// The first of them.
+    pub damaged: Vec<Damaged>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -63,6 +66,7 @@ pub async fn status(store: &mut Store, now: Time) -> Result<Status> {
         delivered: tally(store, State::Delivered).await?,
         blocked: blocked(store).await?,
         versions: versions(store).await?,
+        damaged: damaged(store).await?,
     })
 }
 

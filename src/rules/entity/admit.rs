@@ -23,6 +23,9 @@ impl Entity {
 
     /// `receipt` is the epoch of the one that there is for [`Entry::receipt`].
     pub fn admit(&mut self, mut entry: Box<Entry>, receipt: Option<u32>, cx: &Context) {
+        if self.damage.blocks {
+            return self.defer_behind_damage(entry, cx.now);
+        }
         self.drop_false_versions(&mut entry, cx.now);
         let place = self.place_in_log(&entry, receipt, cx);
         if place.is_some() {

@@ -72,6 +72,7 @@ impl Entity {
         };
         self.revised = true;
         self.write.forget = true;
+        self.reassess_damage(now);
         self.wake_front(now);
         true
     }
@@ -148,7 +149,10 @@ impl Entity {
             .held()
             .any(|held| held.id == entry.id && is_dead(held) == is_dead(entry));
         let found = unchanged.then(|| self.withdraw(entry.id, now)).flatten();
-        found.map(|entry| self.retire(entry, None)).is_some()
+        let Some(entry) = found else { return false };
+        self.retire(entry, None);
+        self.reassess_damage(now);
+        true
     }
 
     /// Whether replaying a dead, skipped or delivered `entry` last would leave an older state.
@@ -210,6 +214,7 @@ impl Entity {
     /// Queues `entry` again, unless it is delivered. Says whether there was anything to do.
     pub fn replay(&mut self, entry: &Entry, force: bool, now: Time) -> Result<bool, Overtaken> {
         match entry.hold.state {
+            _ if entry.is_damaged() => return Ok(self.retry_message(entry.id, now)),
             State::Orphan => return Ok(self.reread_orphan(entry, now)),
             State::Retry => return Ok(self.hurry(entry.id, now)),
             _ => {}

@@ -8,6 +8,7 @@
 //! indexes. That is why nothing is stranded.
 
 mod admit;
+mod damage;
 mod family;
 mod mend;
 mod next;
@@ -27,6 +28,7 @@ pub use next::{Next, Surroundings};
 pub use race::Taken;
 pub use settle::Settlement;
 
+use self::damage::Damage;
 use super::entry::Saved;
 use super::line::Line;
 use super::{
@@ -197,6 +199,7 @@ pub struct Entity {
     revised: bool,
     /// Entries behind the front may be unsaved.
     shuffled: bool,
+    damage: Damage,
 }
 
 impl Entity {
@@ -210,6 +213,7 @@ impl Entity {
             write: Write::new(key),
             revised: false,
             shuffled: false,
+            damage: Damage::default(),
         };
         held.sort_unstable_by_key(|entry| entry.id);
         held.dedup_by_key(|entry| entry.id);
@@ -220,6 +224,7 @@ impl Entity {
                 (_, Some(_)) => _ = entity.line.insert(entry),
             }
         }
+        entity.assess_damage();
         entity
     }
 
@@ -235,9 +240,10 @@ impl Entity {
         self.line.front()
     }
 
-    /// The stored entries that have yet to be admitted, by arrival.
+    /// The stored entries that have yet to be admitted, by arrival. None while damage blocks them.
     pub fn deferred(&self) -> impl Iterator<Item = &Entry> {
-        self.deferred.iter().map(Box::as_ref)
+        let admissible = if self.damage.blocks { 0 } else { usize::MAX };
+        self.deferred.iter().take(admissible).map(Box::as_ref)
     }
 
     /// Whether it has held changes, dead ones aside, among which a new one must take its place.
@@ -251,7 +257,7 @@ impl Entity {
     pub fn held(&self) -> impl Iterator<Item = &Entry> {
         self.line
             .iter()
-            .chain(self.deferred())
+            .chain(self.deferred.iter().map(Box::as_ref))
             .chain(self.dead.iter().map(Box::as_ref))
     }
 
@@ -265,7 +271,9 @@ impl Entity {
 
     /// Gives an entry the message that [`Next::Message`] has asked for.
     pub fn supply(&mut self, id: EntryId, message: Message) {
-        if let Some(entry) = self.line.iter_mut().find(|entry| entry.id == id) {
+        if message.is_damaged() {
+            self.lose_message(id);
+        } else if let Some(entry) = self.line.iter_mut().find(|entry| entry.id == id) {
             entry.message = Some(message);
         }
     }

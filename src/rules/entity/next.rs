@@ -34,6 +34,9 @@ impl Entity {
     /// Works through the line until something is needed from outside. May be called at any time
     /// at which no request for the entity is running.
     pub fn next(&mut self, around: &mut dyn Surroundings, cx: &mut Context) -> Next {
+        if let Some(next) = self.heed_damage(cx.now) {
+            return next;
+        }
         loop {
             if let Some(next) = self.step(around, cx) {
                 return next;

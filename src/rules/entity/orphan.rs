@@ -144,7 +144,10 @@ impl Entity {
             _ if next.facts.op != Op::Update => None,
             (None, _) => return Some(Next::Message(front.id)),
             (_, None) => return Some(Next::Message(next.id)),
-            (Some(earlier), Some(later)) => cx.reader.carry(self.key(), earlier, later),
+            (Some(earlier), Some(later)) => match cx.reader.carry(self.key(), earlier, later) {
+                Ok(carried) => carried,
+                Err(cause) => return self.refuse_front(cause, cx.now),
+            },
         };
         if let Some((message, next)) = carried.zip(self.line.get_mut(1)) {
             // A stored message never changes, so the row makes way for a new one.

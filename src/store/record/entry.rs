@@ -12,7 +12,7 @@ stored_enum!(Replay for rules::Replay: No, Allow, Overrule, Journal, Reread);
 stored_enum!(Reason for rules::Reason:
     Deferred, Ready, Behind, MissingParent, Gap, Children, Failed, Unanswered, Unwell, Rejected,
     Exhausted, Unreadable, OrphanTimeout, Duplicate, Stale, Deleted, Conflict, Ignored, Existing,
-    Accepted, Absent,
+    Accepted, Absent, Damaged,
 );
 
 #[derive(Serialize, Deserialize)]

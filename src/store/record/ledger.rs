@@ -51,7 +51,11 @@ impl Record for Ledger {
             source,
             log,
             stale,
+            damaged,
         } = self.clone();
+        if let Some(record) = damaged {
+            return Ok([&bytes[..], &record].concat());
+        }
         let first = Ledger1 {
             revision,
             standing: standing.into(),
@@ -92,6 +96,7 @@ impl Record for Ledger {
             source: second.source.map(Source::into),
             log: second.log.map(Log::into),
             stale: second.stale,
+            damaged: None,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The operator's commands, beside a running relay.
 
+mod damage;
 mod guards;
 mod hints;
 mod import;
