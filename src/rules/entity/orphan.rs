@@ -59,7 +59,9 @@ impl Entity {
             _ if unsure => Some(Next::Pending),
             Some(index) => {
                 let moves = self.line.get(index)?.facts.op == Op::Update;
-                if moves && cx.delivers_every(self.key()) {
+                // Only another master's delete can lie between, and a list's rows are whole.
+                let listed = self.line.get(1)?.facts.op == Op::Delete;
+                if moves && !listed && cx.delivers_every(self.key()) {
                     return self.carry_front(cx);
                 }
                 self.supersede_before(index, cx.now);

@@ -4,6 +4,7 @@ mod captures;
 mod histories;
 mod logs;
 mod mending;
+mod moves;
 mod note;
 mod races;
 mod script;

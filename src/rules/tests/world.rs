@@ -140,7 +140,7 @@ impl World {
         self.wait();
     }
 
-    fn arrive(&mut self, change: Change) {
+    pub fn arrive(&mut self, change: Change) {
         self.now += 1;
         let (key, entry) = Entry::of(change, self.ids.next(self.now));
         self.work(&key, Some(entry));
