@@ -8,7 +8,7 @@ use crate::message::scope::Scope;
 pub const DESCRIPTION: &str = "Rows of the relay's own tables (kinrelay_*) are dropped.";
 
 const PREFIX: &str = "kinrelay_";
-const TABLES: [&str; 7] = [
+const TABLES: [&str; 8] = [
     "ledger",
     "messages",
     "migrations",
@@ -16,6 +16,7 @@ const TABLES: [&str; 7] = [
     "notes",
     "parts",
     "receipts",
+    "rosters",
 ];
 
 /// Whether the message is about one of them.
