@@ -155,8 +155,14 @@ fn a_captured_change_has_its_source_unless_its_version_counts() {
         ),
         (
             "debezium",
-            event("r", r#""server_id":0,"ts_ms":9"#),
+            event("r", r#""server_id":0,"ts_ms":9,"file":"bin.1","pos":4"#),
             (None, Some(9000)),
+        ),
+        // In the queue's order, when a row was read out says nothing of the log.
+        (
+            "debezium",
+            event("r", r#""server_id":0,"ts_ms":9"#),
+            (None, None),
         ),
         (
             "debezium",
