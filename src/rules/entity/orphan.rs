@@ -111,8 +111,8 @@ impl Entity {
         let leaves = |parent| !later.facts.parents.contains(parent);
         let newer = match later.facts.op {
             Op::Update => true,
-            // The delete between the two may have given way to it.
-            Op::Create => self.outranks_front(later),
+            // The delete between the two may have given way to it. In a log it is no copy.
+            Op::Create => self.outranks_front(later) || later.is_in_turn(),
             // A child may have moved, and then only its old master has dropped it.
             Op::Delete => {
                 !matches!(later.facts.origin, Origin::Listed { .. })
