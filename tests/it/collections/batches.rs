@@ -129,14 +129,16 @@ async fn a_repeated_id_is_handled_in_order(scene: Scene) {
         12,
     )
     .await;
-    for entity in ["sku 1", "sku 2"] {
+    // With neither a version nor an identity, an update is never a copy.
+    let expected: [&[&str]; 2] = [&["a", "a", "b", "a"], &["a", "b", "a"]];
+    for (entity, expected) in ["sku 1", "sku 2"].into_iter().zip(expected) {
         let requests = scene
             .service
             .requests()
             .into_iter()
             .filter(|it| it.entity() == entity);
         let names = Vec::from_iter(requests.map(|it| it.json()["name"].clone()));
-        assert_eq!(names, ["a", "b", "a"], "{entity}");
+        assert_eq!(names, expected, "{entity}");
     }
 }
 
