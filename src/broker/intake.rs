@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::inbox::Inbox;
 use super::unsettled::Verdict;
-use super::{Event, Settings, Tag, Turn, session};
+use super::{Event, Load, Settings, Tag, Turn, session};
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(3);
 
@@ -83,22 +83,15 @@ impl Intake {
         self.inbox.lock().settle(tags, Verdict::Requeue);
     }
 
-    /// Whether unsettled deliveries take so much memory that no more are read. The broker puts up
-    /// with that for about 30 seconds.
-    pub fn is_full(&self) -> bool {
-        self.inbox.lock().is_full()
-    }
-
-    /// Whether every delivery so far has been acked or nacked, read or not.
-    pub fn is_answered(&self) -> bool {
+    pub fn load(&self) -> Load {
         let state = self.inbox.lock();
-        state.queues.iter().all(|queue| queue.feed.is_decided())
-    }
-
-    /// How many acks and nacks wait to share a frame, and so still use up the prefetch.
-    pub fn stragglers(&self) -> usize {
-        let state = self.inbox.lock();
-        state.queues.iter().map(|it| it.feed.stragglers()).sum()
+        let feeds = || state.queues.iter().map(|queue| &queue.feed);
+        Load {
+            full: state.is_full(),
+            stragglers: feeds().map(|feed| feed.stragglers()).sum(),
+            undecided: !feeds().all(|feed| feed.is_decided()),
+            disconnected: !state.is_connected(),
+        }
     }
 
     /// Sends what was settled, returns the rest, and closes within a deadline. Gives each queue's

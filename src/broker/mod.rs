@@ -79,6 +79,19 @@ pub struct Delivery {
     pub envelope: Envelope,
 }
 
+/// How the intake fares.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Load {
+    /// Unsettled deliveries take so much memory that no more are read. The broker puts up with that
+    /// for about 30 seconds.
+    pub full: bool,
+    /// How many acks and nacks wait to share a frame, and so still use up the prefetch.
+    pub stragglers: usize,
+    /// Some delivery, read or not, has yet to be acked or nacked.
+    pub undecided: bool,
+    pub disconnected: bool,
+}
+
 #[derive(Debug)]
 pub enum Event<D = Delivery> {
     Delivery(D),

@@ -48,6 +48,9 @@ pub struct Replay {
 impl Replay {
     pub async fn execute(self) -> anyhow::Result<()> {
         let (mut store, mut pass) = self.rows.begin(self.state).await?;
+        if self.state == State::Retry {
+            pass.selection.ignore_clock();
+        }
         let work = match self.state {
             State::Delivered => redeliver(&mut store, &mut pass, self.force).await,
             _ => {
@@ -67,9 +70,14 @@ impl Replay {
 
 fn replay(entity: &mut Entity, rows: &[Entry], force: bool) -> Tally {
     let now = now();
+    // A retry's arrival is past by the relay's clock, whatever this host's says.
+    let due = |row: &Entry| match row.hold.state {
+        State::Retry => now.min(row.id.arrived),
+        _ => now,
+    };
     let outcomes: Vec<_> = rows
         .iter()
-        .map(|row| entity.replay(row, force, now))
+        .map(|row| entity.replay(row, force, due(row)))
         .collect();
     let queued = outcomes.iter().filter(|outcome| **outcome == Ok(true));
     Tally::of(

@@ -187,6 +187,8 @@ impl Outlet {
             attempt: 1,
             idempotency_key: None,
             traceparent: None,
+            is_repair: false,
+            first_try_runs: false,
         };
         let copy = request.copy_for(self.publisher.queue());
         let answer = self.publisher.publish(&copy).await;

@@ -16,13 +16,14 @@ use super::census::Count;
 use super::health::{Health, Life, Part};
 use crate::rules::{Outcome, Reason, State, Time};
 
-pub(super) const OUTCOMES: [Outcome; 6] = [
+pub(super) const OUTCOMES: [Outcome; 7] = [
     Outcome::Accepted,
     Outcome::Skipped,
     Outcome::Parked,
     Outcome::Released,
     Outcome::Retried,
     Outcome::Dead,
+    Outcome::Repaired,
 ];
 
 /// These exist from the start, as `increase()` misses the event that makes a series.

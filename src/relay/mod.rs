@@ -1,178 +1,101 @@
-//! The pipeline, which is one task that never waits for any one thing.
+//! The driver of the [`Pipeline`]: one task that never waits for any one thing.
 //!
-//! ```text
-//! broker ─▶ reception ─▶ arrive ─▶ lanes ─▶ leases ─▶ reads ─▶ judge ─▶ deliver ─▶ settle ─▶ ack
-//!                                    ▲                                                │
-//!                                    └───── backlog: due rows and woken orphans ◀─────┘
-//! ```
-//!
-//! Each entity with work in hand has a lane. A lane that needs something from outside (a lock,
-//! a read, a request, a commit) adds that to the next batch of its stage, and moves on when the
-//! batch returns. A stage starts its next batch as soon as it is idle, unless the service has a
-//! queue of work anyway. So batches are as large as the load makes them, and no timer delays a lone
-//! message.
+//! Each round gives the pipeline all that has happened, and starts what it asks for. What is decided
+//! here is only whose turn it is to consume, and who has the name.
 
-mod arrive;
-mod aside;
-mod asks;
-mod backlog;
-mod courier;
-mod deliver;
-mod gather;
-mod judge;
-mod lane;
-mod leases;
-mod pace;
-mod parents;
-mod reads;
+mod adapters;
 mod reception;
 mod resend;
-mod settle;
-mod stage;
+mod sender;
 mod start;
 mod tenure;
 mod turns;
 mod upkeep;
 mod version_sources;
+mod worker;
 
 use std::cell::Cell;
-use std::collections::{BTreeSet, VecDeque};
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 
 pub use start::{Parts, run};
 
-use crate::clock::now;
-use crate::message::Key;
-use crate::observe::{Observer, Part};
-use crate::rules::{Breaker, Gate, Policy, Time, micros};
-use lane::Lane;
-
-#[derive(Debug, Clone)]
-pub struct Settings {
-    pub policy: Policy,
-    pub concurrency: usize,
-    /// Requests a second.
-    pub rate: Option<f64>,
-    /// Fixes what otherwise follows the service's pace.
-    pub prefetch: Option<u16>,
-    /// How long delivered messages are kept, where the policy keeps them and not for ever.
-    pub journal_for: Option<Duration>,
-    pub lease: Duration,
-    /// Kinds whose missing parents get placeholders.
-    pub placeholders: BTreeSet<String>,
-    /// Kinds that are looked up before a create.
-    pub skip_existing: BTreeSet<String>,
-}
-
-/// How often ages are checked, and the store is asked what others have made due.
-const TICK: Duration = Duration::from_millis(250);
-/// How long a stopping relay waits for the store and Redis once its requests have ended.
-const LAST_WRITES: Duration = Duration::from_secs(10);
+use crate::broker::Event;
+use crate::observe::Part;
+use crate::pipeline::{Finding, Input, Now, Pipeline};
+use crate::rules::Time;
+use adapters::Adapters;
 
 struct Relay {
-    settings: Settings,
-    name: String,
-    rules: judge::Rules,
-    observer: Arc<Observer>,
-
-    /// Both clocks, as of the start of this turn of the loop.
-    now: Time,
+    pipeline: Pipeline,
+    adapters: Adapters,
+    /// When this round began.
     instant: Instant,
-
     timer: Pin<Box<Sleep>>,
-    next_tick: Instant,
-
-    reception: reception::Reception,
-    shares: arrive::Shares,
-    lanes: HashMap<Key, Box<Lane>>,
-    /// Lanes for which something has changed.
-    stirred: VecDeque<Key>,
-    leases: Option<leases::Leases>,
-    reads: reads::Reads,
-    parents: parents::Parents,
-    asks: asks::Asks,
-    gatherings: gather::Gatherings,
-    requests: deliver::Requests,
-    breaker: Breaker,
+    tenure: watch::Receiver<tenure::Term>,
+    /// What the pipeline was last told of the name, and of the broker's connection.
+    term: Option<u64>,
+    first_live_epoch: u32,
+    findings: mpsc::Receiver<Finding>,
     /// When the service last accepted anything, for the upkeep.
     well_at: Rc<Cell<Time>>,
-    commits: settle::Commits,
-    backlog: backlog::Backlog,
+}
 
-    tenure: watch::Receiver<tenure::Term>,
-    /// The term in which the lanes' entities were read.
-    term: Option<u64>,
-    /// Under `--consumers one`.
-    turns: Option<turns::Turns>,
-    findings: mpsc::Receiver<upkeep::Finding>,
-    /// When the relay was told to take nothing more or, if later, its last request ended.
-    draining: Option<Instant>,
+fn now() -> Now {
+    Now {
+        wall: crate::clock::now(),
+        instant: Instant::now(),
+    }
 }
 
 impl Relay {
     /// Returns once `drain` is cancelled and all that was started has been settled.
     async fn serve(&mut self, drain: &CancellationToken) {
-        let mut drain = std::pin::pin!(drain.cancelled());
-        let turns = poll_fn(|cx| {
-            if self.draining.is_none() && drain.as_mut().poll(cx).is_ready() {
-                self.draining = Some(Instant::now());
-                self.shed_all();
+        let mut drain = pin!(drain.cancelled());
+        let rounds = poll_fn(|cx| {
+            let now = now();
+            self.instant = now.instant;
+            self.pipeline.set_time(now);
+            if !self.pipeline.is_draining() && drain.as_mut().poll(cx).is_ready() {
+                self.pipeline.handle(Input::Drain);
             }
-            self.turn(cx)
+            self.round(cx)
         });
-        // Each turn is bounded, and ends in the runtime. Its budget would only cut a round of requests short.
-        tokio::task::coop::unconstrained(turns).await;
+        // Each round is bounded, and ends in the runtime. Its budget would only cut one short.
+        tokio::task::coop::unconstrained(rounds).await;
     }
 
-    /// Takes in all that has happened, moves the lanes, and starts the batches that they need.
-    fn turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let before = self.now;
-        (self.now, self.instant) = (now(), Instant::now());
-        if self.now < before - micros(Duration::from_secs(1)) {
-            // The clock has been set back, and a pause would last that much longer.
-            self.breaker = Breaker::default();
-        }
+    fn round(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        // These come first, as the process may have been frozen.
         self.check_tenure();
         self.check_connection();
-        self.tick();
 
         self.poll_work(cx);
         self.poll_findings(cx);
         self.poll_deliveries(cx);
+        self.note_intake();
 
-        loop {
-            while let Some(key) = self.stirred.pop_front() {
-                self.advance(key);
-            }
-            self.start_commit();
-            self.dispatch();
-            if self.stirred.is_empty() {
-                break;
-            }
+        for output in self.pipeline.poll() {
+            self.adapters.carry_out(output, self.instant);
         }
-
-        // Again, as the requests that have just started may have left the service short of work.
-        self.start_commit();
-        self.start_leases();
-        self.start_read();
-        self.start_asks();
         self.start_turns();
-        self.answer_broker();
+        self.well_at.set(self.pipeline.breaker().last_accepted());
 
-        if self.has_drained() {
-            return Poll::Ready(());
+        if self.pipeline.is_draining() {
+            // It has changed with this round's acks.
+            self.note_intake();
+            if self.pipeline.has_drained() {
+                return Poll::Ready(());
+            }
         }
-        // What has just been started needs its first poll. If that ends something, the next turn
+        // What has just been started needs its first poll. If that ends something, the next round
         // comes through the runtime, so that the connections' tasks run in between.
         if self.poll_work(cx) || self.poll_timer(cx).is_ready() {
             cx.waker().wake_by_ref();
@@ -180,54 +103,32 @@ impl Relay {
         Poll::Pending
     }
 
-    /// Says whether any stage, request or lookup has ended.
+    /// Says whether anything has ended.
     fn poll_work(&mut self, cx: &mut Context<'_>) -> bool {
-        self.poll_commit(cx)
-            | self.poll_requests(cx)
-            | self.poll_leases(cx)
-            | self.poll_read(cx)
-            | self.poll_asks(cx)
-            | self.poll_turns(cx)
+        self.adapters.poll(cx, &mut self.pipeline) | self.poll_turns(cx)
     }
 
-    fn tick(&mut self) {
-        if self.instant < self.next_tick {
-            return;
+    fn poll_findings(&mut self, cx: &mut Context<'_>) {
+        while self.pipeline.takes_findings()
+            && let Poll::Ready(Some(finding)) = self.findings.poll_recv(cx)
+        {
+            self.pipeline.handle(Input::Swept(finding));
         }
-        self.next_tick = self.instant + TICK.min(self.settings.lease / 6);
-        self.renew_leases();
-        self.shed_overdue();
-        self.tick_asks();
-        self.backlog.tick(self.instant);
-        let shared = self.leases.is_some() && !self.keeps_order();
-        self.shares
-            .window
-            .tick(self.instant, self.shares.deliveries(), shared);
+    }
+
+    fn poll_deliveries(&mut self, cx: &mut Context<'_>) {
+        // This ends, as the reception makes no more than there is room for.
+        while let Some(event) = self.adapters.reception.poll(cx) {
+            match event {
+                Event::Delivery(delivery) => self.pipeline.handle(Input::Delivered(delivery)),
+                Event::Lost { .. } => self.check_connection(),
+                Event::Obstacle(obstacle) => self.adapters.observer.note(Part::Broker, obstacle),
+            }
+        }
     }
 
     fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let times = [
-            self.breaker.next_change(self.now),
-            self.backlog.next_due(self.now),
-        ];
-        let waits = times
-            .into_iter()
-            .flatten()
-            .map(|at| Duration::from_micros((at - self.now).max(0) as u64));
-        let instants = waits
-            .map(|wait| self.instant + wait)
-            .chain(self.requests.next_start(self.instant))
-            .chain(self.leases.as_ref().and_then(leases::Leases::next_retry));
-        let stages = [
-            self.reads.stage.next_due(self.instant),
-            self.commits.stage.next_due(self.instant),
-            (self.leases.as_ref()).and_then(|leases| leases.next_due(self.instant)),
-        ];
-        let held_back = stages.into_iter().flatten().filter(|_| !self.is_hurried());
-        let deadline = instants
-            .chain(held_back)
-            .fold(self.next_tick, Instant::min)
-            .into();
+        let deadline = self.pipeline.deadline().into();
         // Moving a timer takes a lock, so it is left alone where it will ring early enough.
         if self.timer.is_elapsed() || deadline + Duration::from_millis(1) < self.timer.deadline() {
             self.timer.as_mut().reset(deadline);
@@ -235,59 +136,22 @@ impl Relay {
         self.timer.as_mut().poll(cx)
     }
 
-    /// What was read in one term says nothing of the next, as another relay may have run between.
     fn check_tenure(&mut self) {
         let term = self.tenure.borrow().at(self.instant);
-        if self.term != term {
-            self.term = term;
-            self.shed_all();
-            self.backlog.hurry_sweep();
+        if std::mem::replace(&mut self.term, term) != term {
+            self.pipeline.handle(Input::Lease(term));
         }
     }
 
-    /// Whether nothing but the service's health bears on taking up work.
-    fn is_working(&self) -> bool {
-        let away = self.store_is_away() || self.redis_is_away();
-        self.draining.is_none() && self.term.is_some() && !away
-    }
-
-    fn redis_is_away(&self) -> bool {
-        self.leases.as_ref().is_some_and(leases::Leases::is_away)
-    }
-
-    /// Whether an entity's changes arrive in the queue's order, which must then be kept.
-    fn keeps_order(&self) -> bool {
-        self.turns.is_some()
-    }
-
-    fn store_is_away(&self) -> bool {
-        self.reads.stage.is_failing() || self.commits.stage.is_failing()
-    }
-
-    fn gate(&self) -> Gate {
-        if self.is_working() {
-            self.breaker.gate(self.now)
-        } else {
-            Gate::Shut
+    fn check_connection(&mut self) {
+        let first_live_epoch = (self.adapters.reception.intake).first_live_epoch(self.instant);
+        if std::mem::replace(&mut self.first_live_epoch, first_live_epoch) != first_live_epoch {
+            self.pipeline.handle(Input::BrokerLost { first_live_epoch });
         }
     }
 
-    fn has_drained(&mut self) -> bool {
-        let Some(since) = &mut self.draining else {
-            return false;
-        };
-        if self.requests.running() > 0 {
-            *since = self.instant;
-        }
-        let unlocked = self.leases.as_ref().is_none_or(leases::Leases::is_finished);
-        let idle = self.lanes.is_empty() && self.reception.intake.is_answered();
-        idle && unlocked || self.instant > *since + LAST_WRITES
-    }
-
-    /// Reports on a stage's batch. A first failure is only a connection to make anew.
-    fn report<T>(&self, part: Part, failing: bool, result: &Result<T, impl std::fmt::Display>) {
-        let cause = result.as_ref().err().filter(|_| failing);
-        self.observer
-            .obstacle(part, cause.map(|cause| format!("away: {cause}")));
+    fn note_intake(&mut self) {
+        let load = self.adapters.reception.intake.load();
+        self.pipeline.handle(Input::Intake(load));
     }
 }

@@ -5,55 +5,29 @@ use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::thread;
-use std::time::Instant;
 
 use futures_util::{Stream, StreamExt};
-use smallvec::SmallVec;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::broker::{self, Delivery, Event, Intake, Tag};
-use crate::message::{Change, Reader};
+use crate::broker::{self, Event, Intake};
+use crate::message::Reader;
+use crate::pipeline::Delivery;
 
 /// No delivery is read while the changes in hand weigh this much.
 const MAX_WEIGHT: u64 = 4096;
 /// A change weighs one, and one more for each of these. It is weighed after it is inflated.
 const BYTES_IN_WEIGHT: usize = 16 << 10;
 
-pub(super) type News = Event<Received>;
-
-pub(super) struct Received {
-    pub tag: Tag,
-    pub redelivered: bool,
-    pub returns: u32,
-    pub at: Instant,
-    pub changes: SmallVec<[Change; 1]>,
-    pub bulk: Bulk,
-}
-
-/// What a delivery takes up until the last of its changes is settled.
-pub(super) struct Bulk {
-    /// Beyond one for each change.
-    weight: u64,
-    /// A copy of the first change, and for most the only one. It outlives the pipeline's, so that
-    /// the thread that allocated it frees it. Any other would contend for that thread's arena.
-    _first: Option<Box<Change>>,
-}
-
-/// What has been settled, and makes room for more.
-#[derive(Default)]
-pub(super) struct Freed {
-    pub changes: u64,
-    pub deliveries: Vec<Bulk>,
-}
+type News = Event<Delivery>;
 
 pub(super) struct Reception {
     pub intake: Intake,
     /// Bounded by the weight, and by the prefetch.
     news: mpsc::UnboundedReceiver<News>,
-    /// Bounded by what has come through `news`.
-    freed: mpsc::UnboundedSender<Freed>,
+    /// The weight of what has been settled. Bounded by what has come through `news`.
+    freed: mpsc::UnboundedSender<u64>,
     _thread: DropGuard,
 }
 
@@ -91,9 +65,9 @@ impl Reception {
         }
     }
 
-    pub fn free(&self, freed: Freed) {
-        if freed.changes > 0 {
-            _ = self.freed.send(freed);
+    pub fn free(&self, weight: u64) {
+        if weight > 0 {
+            _ = self.freed.send(weight);
         }
     }
 }
@@ -103,15 +77,14 @@ async fn receive(
     mut events: impl Stream<Item = Event> + Unpin,
     reader: Arc<Reader>,
     pipeline: mpsc::UnboundedSender<News>,
-    mut room: mpsc::UnboundedReceiver<Freed>,
+    mut room: mpsc::UnboundedReceiver<u64>,
 ) -> Option<()> {
     let mut weight = 0;
     loop {
         let event = tokio::select! {
             biased;
             freed = room.recv() => {
-                let Freed { changes, deliveries } = freed?;
-                weight -= changes + deliveries.iter().map(|it| it.weight).sum::<u64>();
+                weight -= freed?;
                 continue;
             }
             event = events.next(), if weight < MAX_WEIGHT => event?,
@@ -119,7 +92,7 @@ async fn receive(
         let news = match event {
             Event::Delivery(delivery) => {
                 let received = read(delivery, &reader);
-                weight += received.changes.len() as u64 + received.bulk.weight;
+                weight += received.changes.len() as u64 + received.weight;
                 News::Delivery(received)
             }
             Event::Lost { epoch } => News::Lost { epoch },
@@ -129,20 +102,17 @@ async fn receive(
     }
 }
 
-fn read(delivery: Delivery, reader: &Reader) -> Received {
+fn read(delivery: broker::Delivery, reader: &Reader) -> Delivery {
     let changes = reader.read(delivery.envelope);
     // The size of each counts the envelope, which they share.
     let payloads = changes.iter().skip(1).map(|it| it.message.payload().len());
     let bytes = changes.first().map_or(0, |it| it.message.size()) + payloads.sum::<usize>();
-    Received {
+    Delivery {
         tag: delivery.tag,
         redelivered: delivery.redelivered,
         returns: delivery.returns,
-        at: delivery.received,
-        bulk: Bulk {
-            weight: (bytes / BYTES_IN_WEIGHT) as u64,
-            _first: changes.first().cloned().map(Box::new),
-        },
+        received: delivery.received,
+        weight: (bytes / BYTES_IN_WEIGHT) as u64,
         changes: changes.into(),
     }
 }

@@ -1,78 +1,102 @@
-//! One request, from its lookups to its answer.
+//! What is asked of the service: requests, from their lookups to their answers, and probes.
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use smallvec::SmallVec;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 
-use super::stage::retry_wait;
-use crate::message::{Change, Digest, Key, Op};
+use crate::message::Key;
 use crate::observe::{Observer, Part};
+use crate::pipeline::{Answered, Dispatch, Few, Input, Item, retry_wait};
 use crate::rules::{Answer, Reply};
-use crate::target::{Lookups, Request, Target};
+use crate::target::{Lookups, Overdue, Request, Target};
 
-/// Only a batch has more than one.
-pub(super) type Few<T> = SmallVec<[T; 1]>;
+/// With what goes on listening, if the request has timed out.
+pub(super) type Ended = (Answered, Option<LocalBoxFuture<'static, Input>>);
 
-pub(super) struct Item {
-    pub change: Change,
-    pub op: Op,
-    pub idempotency_key: Option<Digest>,
-    pub look_first: bool,
-}
-
-pub(super) struct Ended {
-    /// Those that the service turned out to have.
-    pub existing: Vec<Key>,
-    pub sent: Few<Key>,
-    pub answer: Answer,
-}
-
-/// What a request needs while it runs.
-pub(super) struct Courier {
+pub(super) struct Sender {
     pub target: Target,
     pub lookups: Arc<Lookups>,
     pub observer: Arc<Observer>,
 }
 
-pub(super) async fn deliver(mut items: Vec<Item>, attempt: u32, courier: Rc<Courier>) -> Ended {
-    let (existing, failure) = match items.iter().any(|item| item.look_first) {
-        // Boxed, or every request's future would have room for a lookup too.
-        true => Box::pin(take_existing(&mut items, &courier.lookups)).await,
-        false => (Vec::new(), None),
-    };
-    let sent = items.iter().map(|it| it.change.key.clone()).collect();
-    let answer = match (failure, items.first()) {
-        (Some(failure), _) => Answer::Unwell {
-            reply: Reply::cause(failure),
-            retry_after: None,
-        },
-        (None, None) => Answer::Accepted,
-        (None, Some(&Item { op, .. })) => {
-            let keys = Few::from_iter(items.iter().filter_map(|it| it.idempotency_key));
-            let mut request = Request {
-                changes: items.into_iter().map(|it| it.change).collect(),
-                op,
-                attempt,
-                idempotency_key: Request::joint_key(&keys),
-                traceparent: None,
-            };
-            let observer = &courier.observer;
-            let spans = observer.traces.as_ref().map(|it| it.sending(&mut request));
-            let started = Instant::now();
-            let answer = courier.target.send(request).await;
-            observer.request(started.elapsed());
-            if let Some(spans) = spans {
-                spans.end(&answer);
+impl Sender {
+    pub async fn send(self: Rc<Self>, dispatch: Dispatch) -> Ended {
+        let Dispatch {
+            request,
+            mut items,
+            attempt,
+            listen_for,
+        } = dispatch;
+        let listen_until = listen_for.map(|span| Instant::now() + span);
+        let (existing, failure) = match items.iter().any(|item| item.look_first) {
+            // Boxed, or every request's future would have room for a lookup too.
+            true => Box::pin(take_existing(&mut items, &self.lookups)).await,
+            false => (Vec::new(), None),
+        };
+        let (answer, overdue) = match failure.map(Reply::cause) {
+            Some(reply) => {
+                let retry_after = None;
+                (Answer::Unwell { reply, retry_after }, None)
             }
-            answer
+            None if items.is_empty() => (Answer::Accepted, None),
+            None => self.request(items, attempt).await,
+        };
+        let listener = overdue.zip(listen_until).map(|(overdue, until)| {
+            let ended = move |answered| Input::ListeningEnded { request, answered };
+            overdue.listen(until.into()).map(ended).boxed_local()
+        });
+        let answered = Answered {
+            request,
+            existing,
+            answer,
+            listening: listener.is_some(),
+        };
+        (answered, listener)
+    }
+
+    async fn request(&self, items: Vec<Item>, attempt: u32) -> (Answer, Option<Overdue>) {
+        let keys = Few::from_iter(items.iter().filter_map(|it| it.idempotency_key));
+        let mut request = Request {
+            op: items[0].op,
+            attempt,
+            idempotency_key: Request::joint_key(&keys),
+            traceparent: None,
+            is_repair: items.iter().any(|it| it.is_repair),
+            first_try_runs: items.iter().any(|it| it.first_try_runs),
+            changes: items.into_iter().map(|it| it.change).collect(),
+        };
+        let spans = (self.observer.traces.as_ref()).map(|it| it.sending(&mut request));
+        let started = Instant::now();
+        let (answer, overdue) = self.target.send_and_keep(request).await;
+        self.observer.request(started.elapsed());
+        if let Some(spans) = spans {
+            spans.end(&answer);
         }
-    };
-    Ended {
-        existing,
-        sent,
-        answer,
+        (answer, overdue)
+    }
+
+    pub async fn look_up(self: Rc<Self>, key: Key) -> Input {
+        let answer = self.lookups.exists(&key).await;
+        self.observer.lookup(&key, &answer);
+        Input::LookedUp(key, answer)
+    }
+
+    /// Returns once the service takes connections.
+    pub async fn probe(self: Rc<Self>, mut failures: u32) -> Input {
+        loop {
+            if failures > 0 {
+                tokio::time::sleep(retry_wait(failures)).await;
+            }
+            let Err(cause) = self.target.reachable().await else {
+                return Input::Connected;
+            };
+            let cause = format!("paused: {cause}");
+            self.observer.obstacle(Part::Service, Some(cause));
+            failures = failures.saturating_add(1);
+        }
     }
 }
 
@@ -91,19 +115,4 @@ async fn take_existing(items: &mut Vec<Item>, lookups: &Lookups) -> (Vec<Key>, O
         failure = failure.or(found.err());
     }
     (existing, failure)
-}
-
-/// Returns once the service takes connections.
-pub(super) async fn knock(courier: Rc<Courier>, mut failures: u32) {
-    loop {
-        if failures > 0 {
-            tokio::time::sleep(retry_wait(failures)).await;
-        }
-        let Err(cause) = courier.target.reachable().await else {
-            return;
-        };
-        let cause = format!("paused: {cause}");
-        courier.observer.obstacle(Part::Service, Some(cause));
-        failures = failures.saturating_add(1);
-    }
 }

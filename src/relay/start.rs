@@ -1,34 +1,26 @@
 //! A relay's life: open the store, get the name, serve, and leave in good order.
 
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::arrive::Shares;
-use super::asks::Asks;
-use super::backlog::Backlog;
-use super::courier::Courier;
-use super::deliver::Requests;
-use super::judge::Rules;
-use super::leases::Leases;
-use super::pace::Window;
-use super::reads::Reads;
+use super::adapters::Adapters;
 use super::reception::Reception;
-use super::settle::Commits;
-use super::stage::retry_wait;
+use super::sender::Sender;
 use super::tenure::Tenant;
 use super::turns::Turns;
 use super::upkeep::Upkeep;
-use super::{Relay, Settings};
+use super::worker::Worker;
+use super::{Relay, now};
 use crate::broker;
-use crate::clock::now;
 use crate::lock::{self, Locks};
 use crate::message::{Consumers, Reader};
 use crate::observe::{Observer, Part};
-use crate::rules::Ids;
+use crate::pipeline::{Limits, Pipeline, Settings, Setup, retry_wait};
 use crate::store::{self, Store, StoreError, Tenure};
 use crate::target::{Lookups, Target};
 
@@ -120,45 +112,45 @@ pub async fn run(
         if drain.run_until_cancelled(term.changed()).await.is_none() {
             return Ok(());
         }
-        let (reader, instant) = (Arc::new(reader), Instant::now());
-        let window = || Window::new(settings.concurrency, settings.prefetch, instant);
-        let courier = Courier {
+        let (reader, now) = (Arc::new(reader), now());
+        let sender = Rc::new(Sender {
             target,
             lookups: lookups.clone(),
             observer: observer.clone(),
+        });
+        let router = sender.clone();
+        let setup = Setup {
+            settings,
+            name: store.settings().name.clone(),
+            reader: reader.clone(),
+            timeout: lookups.timeout,
+            has_redis: locks.is_some(),
+            looked_up: lookups.by_kind.iter().map(|it| it.0.clone()).collect(),
+            route_of: Box::new(move |kind, op| router.target.route_of(kind, op)),
+            limits: Limits::default(),
+            seed: fastrand::u64(..),
         };
         let mut relay = Relay {
-            name: store.settings().name.clone(),
-            now: now(),
-            instant,
+            pipeline: Pipeline::new(setup, now),
+            adapters: Adapters {
+                observer,
+                reception: Reception::start(broker, reader)?,
+                reads: Worker::new(store.another()),
+                commits: Worker::new(store.another()),
+                locks: locks.map(Worker::new),
+                sender,
+                requests: Default::default(),
+                errands: Default::default(),
+                turns,
+                sweep: hurry,
+            },
+            instant: now.instant,
             timer: Box::pin(sleep(Duration::ZERO)),
-            next_tick: instant,
-            reception: Reception::start(broker, reader.clone())?,
-            shares: Shares::new(window()),
-            lanes: Default::default(),
-            stirred: Default::default(),
-            leases: locks.map(Leases::new),
-            reads: Reads::new(store.another()),
-            parents: Default::default(),
-            asks: Asks::new(lookups),
-            gatherings: Default::default(),
-            requests: Requests::new(courier, settings.rate, instant),
-            breaker: Default::default(),
-            well_at: upkeep.well_at.clone(),
-            commits: Commits::new(store.another()),
-            backlog: Backlog::new(window(), settings.policy.orphan_timeout, hurry),
             tenure: term,
             term: None,
-            turns,
+            first_live_epoch: 0,
             findings,
-            draining: None,
-            rules: Rules {
-                policy: settings.policy.clone(),
-                ids: Ids::new(fastrand::u64(..)),
-                reader,
-            },
-            settings,
-            observer,
+            well_at: upkeep.well_at.clone(),
         };
         store.close().await;
         tokio::select! {
@@ -204,19 +196,17 @@ async fn open(settings: store::Settings, observer: &Observer) -> Result<Store, S
 }
 
 impl Relay {
-    async fn leave(mut self) -> Result<(), RelayError> {
-        let uncommitted = self.commits.uncommitted();
+    async fn leave(self) -> Result<(), RelayError> {
+        let (uncommitted, adapters) = (self.pipeline.uncommitted(), self.adapters);
         let (left, ()) = tokio::join!(
-            self.reception.intake.close(),
-            self.requests.courier.target.close()
+            adapters.reception.intake.close(),
+            adapters.sender.target.close()
         );
-        if let Some(turns) = self.turns {
-            turns.exit(left, self.rules.ids.next(now()).arrived).await;
+        if let Some(turns) = adapters.turns {
+            turns.exit(left, self.pipeline.last_id()).await;
         }
-        for store in [self.reads.stage.into_idle(), self.commits.stage.into_idle()]
-            .into_iter()
-            .flatten()
-        {
+        let stores = [adapters.reads.into_idle(), adapters.commits.into_idle()];
+        for store in stores.into_iter().flatten() {
             store.close().await;
         }
         if uncommitted > 0 {

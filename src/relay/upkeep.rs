@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout_at;
 
-use super::Settings;
 use super::resend::resend_deletes;
 use super::version_sources::check_version_sources;
 use crate::clock::now;
 use crate::message::Key;
+use crate::pipeline::{Finding, Settings};
 use crate::rules::backoff::fell_due;
 use crate::rules::{Standing, State, Time, Topic, micros};
 use crate::store::{Query, Store, StoreError};
@@ -29,11 +29,6 @@ const HURRIED: u32 = 9;
 const LEISURELY: u32 = 300;
 const LONGEST_REST: Duration = Duration::from_secs(10);
 const PRUNE_EVERY: Duration = Duration::from_secs(10);
-
-pub(super) enum Finding {
-    Present(Key),
-    Unknown(Key),
-}
 
 pub(super) struct Upkeep {
     pub store: Store,

@@ -1,11 +1,11 @@
 //! Requests to one endpoint, over held connections. No redirects and no proxies.
 
 use std::error::Error;
-use std::pin::pin;
 use std::time::Duration;
 use std::{io, iter};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue};
 use http_body_util::{BodyExt, Full};
@@ -39,6 +39,23 @@ pub struct Client {
 pub enum Silence {
     Unsent(String),
     Unanswered(String),
+    TimedOut(String, Overdue),
+}
+
+type Sending =
+    BoxFuture<'static, Result<http::Response<Incoming>, TrySendError<http::Request<Full<Bytes>>>>>;
+
+/// A request that has timed out. Dropping it closes its connection.
+pub struct Overdue(Box<(Connection, Sending)>);
+
+impl Overdue {
+    /// Says whether the service has answered by `deadline`, and so has ended the request.
+    pub async fn listen(mut self, deadline: Instant) -> bool {
+        let (connection, sending) = &mut *self.0;
+        let response = timeout_at(deadline, connection.driver.during(sending)).await;
+        // A gateway that gives up says nothing of the service behind it.
+        matches!(response, Ok(Ok(it)) if !matches!(it.status().as_u16(), 502 | 504))
+    }
 }
 
 impl Client {
@@ -77,15 +94,18 @@ impl Client {
                 Some(connection) => connection,
                 None => self.connect(deadline).await.map_err(Silence::Unsent)?,
             };
-            let (mut response, body) = {
-                let sending = pin!(connection.sender.try_send_request(request));
-                match timeout_at(deadline, connection.driver.during(sending)).await {
-                    Ok(Ok(response)) => self.split(response, whole),
-                    Ok(Err(failure)) => {
-                        request = self.take_back(failure, is_new)?;
-                        continue;
-                    }
-                    Err(_) => return Err(self.unanswered("--timeout has passed")),
+            let mut sending: Sending = Box::pin(connection.sender.try_send_request(request));
+            let sent = timeout_at(deadline, connection.driver.during(&mut sending)).await;
+            let (mut response, body) = match sent {
+                Ok(Ok(response)) => self.split(response, whole),
+                Ok(Err(failure)) => {
+                    request = self.take_back(failure, is_new)?;
+                    continue;
+                }
+                Err(_) => {
+                    let cause = self.unanswered("--timeout has passed");
+                    let overdue = Overdue(Box::new((connection, sending)));
+                    return Err(Silence::TimedOut(cause, overdue));
                 }
             };
             if !body.is_end_stream() {
@@ -105,7 +125,9 @@ impl Client {
         let cause = cause.unwrap_or_default();
         match failure.take_message() {
             Some(unsent) if !was_new => Ok(unsent),
-            None if !refuses_certificate(failure.error()) => Err(self.unanswered(&cause)),
+            None if !refuses_certificate(failure.error()) => {
+                Err(Silence::Unanswered(self.unanswered(&cause)))
+            }
             _ => Err(Silence::Unsent(self.unconnected(&cause))),
         }
     }
@@ -154,16 +176,17 @@ impl Client {
         format!("cannot connect to {}: {cause}", self.endpoint)
     }
 
-    fn unanswered(&self, cause: &str) -> Silence {
-        Silence::Unanswered(format!("no answer from {}: {cause}", self.endpoint))
+    fn unanswered(&self, cause: &str) -> String {
+        format!("no answer from {}: {cause}", self.endpoint)
     }
 }
 
-impl From<Silence> for Answer {
+impl From<Silence> for (Answer, Option<Overdue>) {
     fn from(silence: Silence) -> Self {
         match silence {
-            Silence::Unsent(cause) => Answer::Unreachable(Reply::cause(cause)),
-            Silence::Unanswered(cause) => Answer::Unanswered(Reply::cause(cause)),
+            Silence::Unsent(cause) => (Answer::Unreachable(Reply::cause(cause)), None),
+            Silence::Unanswered(cause) => (Answer::Unanswered(Reply::cause(cause)), None),
+            Silence::TimedOut(cause, it) => (Answer::Unanswered(Reply::cause(cause)), Some(it)),
         }
     }
 }

@@ -26,6 +26,7 @@ static ID: HeaderName = name("kinrelay-id");
 static VERSION: HeaderName = name("kinrelay-version");
 static OP: HeaderName = name("kinrelay-op");
 static PLACEHOLDER: HeaderName = name("kinrelay-placeholder");
+static REPAIR: HeaderName = name("kinrelay-repair");
 static ATTEMPT: HeaderName = name("kinrelay-attempt");
 static OMITTED: HeaderName = name("kinrelay-omitted-headers");
 static ROUTING_KEY: HeaderName = name("amqp-routing-key");
@@ -68,6 +69,7 @@ pub fn describe(request: &Request) -> impl Iterator<Item = (&'static HeaderName,
                 .map(|_| request.op.as_str()),
         ),
         (&PLACEHOLDER, placeholder.then_some("true")),
+        (&REPAIR, request.is_repair.then_some("true")),
     ];
     let all = all.into_iter().filter(|_| !first.key.is_event());
     all.filter_map(|(name, value)| Some((name, value?)))

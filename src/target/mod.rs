@@ -17,7 +17,7 @@ mod unfound;
 
 use bytes::Bytes;
 
-pub use client::{Client, Silence};
+pub use client::{Client, Overdue, Silence};
 pub use endpoint::Endpoint;
 pub use extra::ExtraHeader;
 pub use holes::Names;
@@ -42,6 +42,10 @@ pub struct Request {
     pub idempotency_key: Option<Digest>,
     /// Sent in place of the producer's.
     pub traceparent: Option<String>,
+    /// It restores a state that an older request may have overwritten.
+    pub is_repair: bool,
+    /// An earlier try had no answer, and may be what a 409 speaks of.
+    pub first_try_runs: bool,
 }
 
 impl Request {
@@ -95,9 +99,14 @@ pub enum Preview<'a> {
 impl Target {
     /// Answers within `--timeout`.
     pub async fn send(&self, request: Request) -> Answer {
+        self.send_and_keep(request).await.0
+    }
+
+    /// Like [`Target::send`], but keeps the connection of a request that times out.
+    pub async fn send_and_keep(&self, request: Request) -> (Answer, Option<Overdue>) {
         match self {
             Target::Service(service) => service.send(request).await,
-            Target::Queue(queue) => queue.publish(request.copy_for(queue.name())).await,
+            Target::Queue(queue) => (queue.publish(request.copy_for(queue.name())).await, None),
         }
     }
 

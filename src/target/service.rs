@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::holes::{self, Name};
-use super::{Client, ExtraHeader, Preview, Request, Route, Routes, Unfound, cloudevents, headers};
+use super::{
+    Client, ExtraHeader, Overdue, Preview, Request, Route, Routes, Unfound, cloudevents, headers,
+};
 use crate::message::{Digest, Op, Origin, Piece, tuple};
 use crate::rules::{Answer, Criteria, Reply, Response};
 
@@ -37,10 +39,10 @@ pub struct Service {
 pub struct Proven(Mutex<HashSet<(Method, Uri)>>);
 
 /// A response, and whether a 404 would have completed the request.
-type Exchange = Result<(Response, bool), Answer>;
+type Exchange = Result<(Response, bool), (Answer, Option<Overdue>)>;
 
 impl Service {
-    pub(super) async fn send(&self, mut request: Request) -> Answer {
+    pub(super) async fn send(&self, mut request: Request) -> (Answer, Option<Overdue>) {
         let deadline = Instant::now() + self.timeout;
         let first_op = request.op;
         let mut exchange = self.exchange(&request, deadline).await;
@@ -49,7 +51,7 @@ impl Service {
         {
             // The entity is there, and an update would overwrite it with an id alone.
             if request.first().facts.origin == Origin::Placeholder {
-                return Answer::Accepted;
+                return (Answer::Accepted, None);
             }
             // Under the same key, a service that remembers keys would repeat its refusal.
             let derived = |key: Digest| Digest::of(&[&key.0, op.as_str().as_bytes()]);
@@ -63,7 +65,7 @@ impl Service {
         }
         let (response, absence_is_done) = match exchange {
             Ok(answered) => answered,
-            Err(answer) => return answer,
+            Err(failure) => return failure,
         };
         let kind = request.first().key.kind();
         self.note_status(kind, request.op, response.status);
@@ -71,7 +73,12 @@ impl Service {
         if first_op != request.op && response.status == 404 {
             self.note_status(kind, first_op, response.status);
         }
-        self.criteria.judge(&response, absence_is_done)
+        // That 409 is about the first try, and so is no matter for the user's conditions.
+        let criteria = match request.first_try_runs && response.status == 409 {
+            true => &Criteria::default(),
+            false => &self.criteria,
+        };
+        (criteria.judge(&response, absence_is_done), None)
     }
 
     fn note_status(&self, kind: &str, op: Op, status: u16) {
@@ -106,7 +113,7 @@ impl Service {
     fn fallback(&self, request: &Request, status: u16) -> Option<Op> {
         let other = match (request.op, status) {
             (Op::Update, 404) => Op::Create,
-            (Op::Create, 409) => Op::Update,
+            (Op::Create, 409) if !request.first_try_runs => Op::Update,
             _ => return None,
         };
         let route = |op| self.routes.number(request.first().key.kind(), op);
@@ -116,9 +123,10 @@ impl Service {
     async fn exchange(&self, request: &Request, deadline: Instant) -> Exchange {
         let kind = request.first().key.kind();
         let route = self.routes.of(kind, request.op);
-        let files = self.read_files().map_err(Reply::cause);
-        let built = self.build(route, request, files.map_err(Answer::Unreachable)?);
-        let built = built.map_err(Reply::cause).map_err(Answer::Rejected)?;
+        let files = self.read_files();
+        let files = files.map_err(|cause| (Answer::Unreachable(Reply::cause(cause)), None))?;
+        let built = self.build(route, request, files);
+        let built = built.map_err(|cause| (Answer::Rejected(Reply::cause(cause)), None))?;
 
         // A 404 to several deletes does not say that every one of them is gone.
         let is_delete = request.op == Op::Delete && request.changes.len() == 1;

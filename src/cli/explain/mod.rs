@@ -161,6 +161,8 @@ fn request(changes: Vec<Change>, name: &str) -> Request {
         attempt: 1,
         idempotency_key: Request::joint_key(&Vec::from_iter(changes.iter().filter_map(key))),
         traceparent: None,
+        is_repair: false,
+        first_try_runs: false,
         changes,
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::per_kind::Kinds;
 use super::{Mistakes, values};
-use crate::relay::Settings;
+use crate::pipeline::Settings;
 use crate::rules::{DEFAULT_MAX_ATTEMPTS, Policy};
 
 #[derive(Clone, clap::Args)]

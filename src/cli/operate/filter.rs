@@ -111,13 +111,13 @@ fn reason(name: &str, state: State) -> Result<Reason, String> {
     let reasons: &[Reason] = match state {
         State::Orphan => &[MissingParent, Gap, Behind],
         State::Retry => &[
-            Failed, Unanswered, Unwell, Behind, Children, Ready, Deferred,
+            Failed, Unanswered, Unwell, Behind, Children, Ready, Deferred, Repair,
         ],
         State::Dead => &[Rejected, Exhausted, Unreadable, OrphanTimeout],
         State::Skipped => &[
             Duplicate, Stale, Deleted, Conflict, Ignored, Existing, Absent,
         ],
-        State::Delivered => &[Accepted, Absent],
+        State::Delivered | State::Kept => &[Accepted, Absent],
     };
     let reasons = [reasons, &[Damaged]].concat();
     let found = reasons

@@ -169,5 +169,6 @@ pub fn list_name(state: State) -> &'static str {
         State::Dead => "dead",
         State::Skipped => "skipped",
         State::Delivered => "delivered",
+        State::Kept => "kept",
     }
 }

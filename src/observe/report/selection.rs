@@ -82,6 +82,11 @@ impl Selection {
         }
     }
 
+    /// Also takes what seems to have come since the start, as it does if this host's clock is behind.
+    pub fn ignore_clock(&mut self) {
+        self.started = NEVER;
+    }
+
     pub fn state(&self) -> State {
         self.state
     }

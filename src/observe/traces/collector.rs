@@ -49,7 +49,9 @@ impl Collector {
         runtime.shutdown_background();
         match answer {
             Ok(Ok(response)) => Ok(response.status),
-            Ok(Err(Silence::Unsent(cause) | Silence::Unanswered(cause))) => Err(cause.into()),
+            Ok(Err(
+                Silence::Unsent(cause) | Silence::Unanswered(cause) | Silence::TimedOut(cause, _),
+            )) => Err(cause.into()),
             Err(_) => Err(format!("no answer from {} in time", self.endpoint).into()),
         }
     }

@@ -11,13 +11,14 @@ use std::task::Context;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use super::stage::Stage;
+use super::Relay;
 use super::tenure::Term;
-use super::{Relay, TICK};
+use super::worker::Worker;
 use crate::broker::{self, Turn};
 use crate::observe::Part;
+use crate::pipeline::{Input, TICK, retry_wait};
 use crate::rules::{Gate, Time, micros};
 use crate::store::{Store, StoreError, Tenure};
 use fitness::{Assessor, Condition, Fitness};
@@ -43,7 +44,9 @@ impl Agreed {
 }
 
 pub(super) struct Turns {
-    stage: Stage<Store, Report, Agreed, StoreError>,
+    worker: Worker<Store, Result<Agreed, StoreError>>,
+    /// Steps that have failed in a row.
+    failures: u32,
     /// For the last step, which cannot wait for one that is under way.
     spare: Store,
     next_step: Instant,
@@ -74,7 +77,8 @@ impl Turns {
     ) -> Self {
         let now = Instant::now();
         Self {
-            stage: Stage::new(store.another()),
+            worker: Worker::new(store.another()),
+            failures: 0,
             spare: store.another(),
             next_step: now,
             report: Report {
@@ -104,7 +108,7 @@ impl Turns {
 
     /// Whether to leave the store's due work to a fitter replica. Each probe that fails here would
     /// put off a change that the other could deliver.
-    pub fn stands_aside(&self) -> bool {
+    fn stands_aside(&self) -> bool {
         self.outranked && self.held.iter().all(Option::is_none)
     }
 
@@ -133,7 +137,7 @@ impl Turns {
         self.report.left = queues.zip(waits).collect();
         (self.report.last_id, self.report.exiting) = (last_id, true);
         self.report.profile.role = Role::Standby;
-        if let Some(store) = self.stage.into_idle() {
+        if let Some(store) = self.worker.into_idle() {
             self.spare = store;
         }
         _ = timeout(EXIT_DEADLINE, agree(&mut self.spare, &self.report)).await;
@@ -186,36 +190,39 @@ async fn agree(store: &mut Store, report: &Report) -> Result<Agreed, StoreError>
 impl Relay {
     fn condition(&self) -> Condition {
         let entitled = self.term.is_some() || matches!(*self.tenure.borrow(), Term::Standby);
-        let connected = self.reception.intake.is_connected() && !self.breaker.is_unreachable();
-        let able = entitled && connected && !self.store_is_away() && !self.redis_is_away();
-        match self.breaker.gate(self.now) {
-            _ if !able || self.draining.is_some() => Condition::Unable,
+        let (pipeline, breaker) = (&self.pipeline, self.pipeline.breaker());
+        let connected = self.adapters.reception.intake.is_connected() && !breaker.is_unreachable();
+        let away = pipeline.store_is_unreachable() || pipeline.redis_is_unreachable();
+        match breaker.gate(pipeline.time()) {
+            _ if !entitled || !connected || away || pipeline.is_draining() => Condition::Unable,
             Gate::Open => Condition::Well,
-            Gate::Probe { .. } if self.requests.running() == 0 => Condition::Unprobed,
+            Gate::Probe { .. } if pipeline.running() == 0 => Condition::Unprobed,
             _ => Condition::Probing,
         }
     }
 
     /// Starts a step of the roster when it is time, or when there is news for the others.
     pub(super) fn start_turns(&mut self) {
-        let Some(condition) = self.turns.is_some().then(|| self.condition()) else {
+        let Some(condition) = self.adapters.turns.is_some().then(|| self.condition()) else {
             return;
         };
-        let store_is_away = self.store_is_away();
-        let Some(turns) = &mut self.turns else { return };
+        let store_is_away = self.pipeline.store_is_unreachable();
+        let Some(turns) = &mut self.adapters.turns else {
+            return;
+        };
         turns.assessor.observe(condition, self.instant);
         let fitness = turns.assessor.fitness();
         // A replica whose pause no longer counts is ready, like any that waits.
-        let paused = !self.breaker.is_well();
+        let paused = !self.pipeline.breaker().is_well();
         let excused = paused
             && fitness == Fitness::Well
             && (turns.excused || turns.assessor.has_rested(self.instant));
         if std::mem::replace(&mut turns.excused, excused) != excused && paused {
             let cause = (!excused).then(|| "paused".to_owned());
-            self.observer.obstacle(Part::Service, cause);
+            self.adapters.observer.obstacle(Part::Service, cause);
         }
-        let recording = self.commits.uncommitted() > 0 && !store_is_away;
-        let busy = recording || self.requests.running() > 0;
+        let recording = self.pipeline.uncommitted() > 0 && !store_is_away;
+        let busy = recording || self.pipeline.running() > 0;
         let wanted = busy || !turns.stands_aside();
         (turns.wants_name).send_if_modified(|old| std::mem::replace(old, wanted) != wanted);
 
@@ -228,40 +235,48 @@ impl Relay {
         let deferring = turns.is_deferring(self.instant);
         let report = &mut turns.report;
         let news = (report.profile.role, report.profile.fitness) != (role, fitness);
-        if !turns.stage.is_idle() || !news && self.instant < turns.next_step {
+        if !turns.worker.is_idle() || !news && self.instant < turns.next_step {
             return;
         }
         // Between two ticks, so that the next one finds it due.
         turns.next_step = self.instant + TICK.min(turns.lease / 6) / 2;
         (report.profile.role, report.profile.fitness) = (role, fitness);
-        report.last_id = self.rules.ids.next(self.now).arrived;
+        report.last_id = self.pipeline.last_id();
         let queues = report.profile.queues.iter().zip(&turns.held).enumerate();
         let left = queues.filter_map(|(index, (queue, turn))| {
             turn.filter(|turn| turn.leaving && !deferring)?;
-            let clear_at = self.reception.intake.left(index)?;
+            let clear_at = self.adapters.reception.intake.left(index)?;
             Some((queue.clone(), wait_until(clear_at, self.instant)))
         });
         report.left = left.collect();
         // A connection that has gone silent must leave time to try another.
         let deadline = turns.lease.max(Duration::from_secs(3)) / 3;
-        turns
-            .stage
-            .start(report.clone(), async move |store, report| {
-                let agreed = timeout(deadline, agree(store, report)).await;
-                agreed.unwrap_or(Err(StoreError::Timeout(deadline)))
-            });
+        let (report, failures) = (report.clone(), turns.failures);
+        turns.worker.start(async move |store| {
+            if failures > 0 {
+                sleep(retry_wait(failures)).await;
+            }
+            let agreed = timeout(deadline, agree(store, &report)).await;
+            agreed.unwrap_or(Err(StoreError::Timeout(deadline)))
+        });
     }
 
     /// Says whether a step of the roster has ended.
     pub(super) fn poll_turns(&mut self, cx: &mut Context<'_>) -> bool {
-        let Some(turns) = &mut self.turns else {
+        let Some(turns) = &mut self.adapters.turns else {
             return false;
         };
-        let Some((_, result)) = turns.stage.poll(cx) else {
+        let Some(result) = turns.worker.poll(cx) else {
             return false;
         };
-        let failing = turns.stage.is_failing();
-        self.report(Part::Turns, failing, &result);
+        turns.failures = match result {
+            Ok(_) => 0,
+            Err(_) => turns.failures.saturating_add(1),
+        };
+        // A first failure is only a connection to make anew.
+        let cause = result.as_ref().err().filter(|_| turns.failures > 1);
+        let cause = cause.map(|cause| format!("away: {cause}"));
+        self.adapters.observer.obstacle(Part::Turns, cause);
         if let Ok(agreed) = result {
             self.follow(&agreed);
         }
@@ -269,7 +284,9 @@ impl Relay {
     }
 
     fn follow(&mut self, agreed: &Agreed) {
-        let Some(turns) = &mut self.turns else { return };
+        let Some(turns) = &mut self.adapters.turns else {
+            return;
+        };
         turns.outranked = agreed.roster.is_outranked(&turns.report.profile);
         let until = agreed.roster.until(turns.report.token);
         let until = until.filter(|_| turns.report.profile.role != Role::SoleByLock);
@@ -289,18 +306,16 @@ impl Relay {
                 _ => {}
             }
         }
-        if gained {
-            // What arrives from now on comes after all that former holders have stored.
-            self.rules.ids.next(agreed.roster.highest_id);
-        }
-        self.reception.intake.set_turns(&held);
+        let (intake, pipeline) = (&mut self.adapters.reception.intake, &mut self.pipeline);
+        intake.set_turns(&held);
         turns.held = held;
-        // An entity that was read before the turn came may lack the former holder's last changes.
+        pipeline.handle(Input::Outranked(turns.stands_aside()));
         if gained || leaving {
-            self.shed_all();
+            let highest_id = agreed.roster.highest_id;
+            pipeline.handle(Input::TurnChanged { highest_id });
         }
-        if leaving && self.store_is_away() && self.shares.may_all_return() {
-            (self.reception.intake).cut("it gives up its turn while the store is away");
+        if leaving && pipeline.store_is_unreachable() && pipeline.may_all_return() {
+            intake.cut("it gives up its turn while the store is away");
         }
     }
 }

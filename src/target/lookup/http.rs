@@ -44,7 +44,9 @@ impl HttpLookup {
         let response = self.client.exchange(self.request(key)?, whole, deadline);
         let response = match response.await {
             Ok(response) => response,
-            Err(Silence::Unsent(cause) | Silence::Unanswered(cause)) => return Err(cause),
+            Err(
+                Silence::Unsent(cause) | Silence::Unanswered(cause) | Silence::TimedOut(cause, _),
+            ) => return Err(cause),
         };
         match (response.is_success(), response.cut_short) {
             (true, _) if !whole => Ok(true),

@@ -163,7 +163,7 @@ async fn large_bodies_are_read_only_as_others_are_settled() {
     let first = tap.deliveries(16).await;
 
     // For longer than the heartbeats allow a silence.
-    let full = async || tap.intake.is_full() && tap.event().now_or_never().is_none();
+    let full = async || tap.intake.load().full && tap.event().now_or_never().is_none();
     throughout(Duration::from_secs(6), "nothing more is read", full).await;
     tap.intake.set_window(50);
     tap.intake.ack(&tags(&first));

@@ -26,17 +26,22 @@ fn target(port: &Port, flags: &[&str]) -> Target {
     adapters(&[&[&to[..]], flags].concat()).0
 }
 
-async fn send(target: &Target) -> Answer {
+fn request() -> target::Request {
     let flags = kinrelay::cli::flags::reading::ReadingFlags::default();
     let reader = flags.check(&mut Default::default()).unwrap();
-    let request = target::Request {
+    target::Request {
         changes: reader.read(Envelope::default()),
         op: Op::Update,
         attempt: 1,
         idempotency_key: None,
         traceparent: None,
-    };
-    target.send(request).await
+        is_repair: false,
+        first_try_runs: false,
+    }
+}
+
+async fn send(target: &Target) -> Answer {
+    target.send(request()).await
 }
 
 async fn read_head(stream: &mut (impl AsyncRead + Unpin)) {
@@ -103,6 +108,47 @@ async fn silence_leaves_the_outcome_unknown() {
         (cut, late),
         (Answer::Unanswered(_), Answer::Unanswered(_))
     ));
+}
+
+#[tokio::test]
+async fn a_request_that_has_timed_out_can_be_listened_to() {
+    let gateway = b"HTTP/1.1 504 Gateway Timeout\r\ncontent-length: 0\r\n\r\n";
+    for (late, has_ended) in [(OK, true), (gateway, false), (b"", false)] {
+        let port = Port::reserve();
+        let (listener, target) = (port.listen().await, target(&port, &["--timeout=1s"]));
+        let serving = async {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            read_head(&mut stream).await;
+            stream
+        };
+        let ((answer, overdue), mut stream) =
+            tokio::join!(target.send_and_keep(request()), serving);
+        assert!(matches!(answer, Answer::Unanswered(_)));
+        stream.write_all(late).await.unwrap();
+        drop(stream);
+        let deadline = tokio::time::Instant::now() + PATIENCE;
+        assert_eq!(overdue.unwrap().listen(deadline).await, has_ended);
+    }
+}
+
+#[tokio::test]
+async fn a_409_while_the_first_try_runs_is_a_passing_failure() {
+    let port = Port::reserve();
+    let flags = ["--route=create=POST /new", "--ok-when=status=409"];
+    let (listener, target) = (port.listen().await, target(&port, &flags));
+    let request = target::Request {
+        op: Op::Create,
+        first_try_runs: true,
+        ..request()
+    };
+    let serving = async move {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        read_head(&mut stream).await;
+        let conflict = b"HTTP/1.1 409 Conflict\r\ncontent-length: 0\r\n\r\n";
+        stream.write_all(conflict).await.unwrap();
+    };
+    let (answer, ()) = tokio::join!(target.send(request), serving);
+    assert!(matches!(answer, Answer::Failed(reply) if reply.status == Some(409)));
 }
 
 #[tokio::test]
