@@ -5,7 +5,7 @@
 //!
 //! Each entity with work in hand has a task. A task that needs a lock, a read or a commit adds that to
 //! the next batch of its stage, which starts as soon as the last has ended. So batches are as large as
-//! the load makes them, and no timer delays a lone message. Each part owns its state. Only the three
+//! the load makes them, and no timer delays a lone message. Each part owns its state. Only the
 //! `flow` files pass between them.
 
 mod acks;

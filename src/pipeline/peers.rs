@@ -223,8 +223,8 @@ impl Peers {
         self.read.is_none_or(|at| now >= at + interval)
     }
 
-    /// The notes for the commit that is about to begin. `may_vouch` is false while a request may run
-    /// on a lock that Redis has not confirmed.
+    /// The notes for the commit that is about to begin. With `idle_without_redis`, no request runs
+    /// or can start, so the count rises although no lock is confirmed.
     pub fn notes<'a>(
         &mut self,
         present: bool,

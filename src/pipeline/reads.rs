@@ -112,6 +112,10 @@ impl Reads {
         }
     }
 
+    pub fn has_waiters(&self) -> bool {
+        !self.next.1.waiters.is_empty()
+    }
+
     pub fn is_failing(&self) -> bool {
         self.stage.is_failing()
     }

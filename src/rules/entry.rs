@@ -45,6 +45,11 @@ impl Ids {
         self.0
     }
 
+    /// Where the last id stands in the order of arrival.
+    pub fn last(&self) -> Time {
+        self.0.arrived
+    }
+
     /// An id that no other entry has, with the place of `id` in the order of arrival. Adding less
     /// than 2^24 to its writer gives more of them.
     pub(super) fn beside(&mut self, id: EntryId, now: Time) -> EntryId {
@@ -64,12 +69,14 @@ pub enum State {
     Dead,
     Skipped,
     Delivered,
+    /// Accepted, and kept in case it must be sent again as a repair.
+    Kept,
 }
 
 impl State {
     /// Held entries take part in the rules. The others are history.
     pub fn is_held(self) -> bool {
-        matches!(self, State::Orphan | State::Retry | State::Dead)
+        matches!(self, State::Orphan | State::Retry | State::Dead | State::Kept)
     }
 }
 
@@ -107,6 +114,8 @@ pub enum Reason {
     Absent,
     /// Its stored entry or message cannot be decoded.
     Damaged,
+    /// An earlier request may land after it.
+    Repair,
 }
 
 impl Reason {
@@ -134,6 +143,7 @@ impl Reason {
             Reason::Accepted => "accepted",
             Reason::Absent => "absent",
             Reason::Damaged => "damaged",
+            Reason::Repair => "repair",
         }
     }
 }
@@ -179,11 +189,11 @@ pub struct Tries {
     pub unanswered: bool,
     /// Some try had no answer, so the service may have this version.
     pub maybe_applied: bool,
-    /// The ledger's count of accepted changes at the first try.
-    pub turn: Option<u64>,
+    /// The service accepted it while another relay was sending an older change.
+    pub overlapped: bool,
 }
 
-/// What an operator has decided for an entry.
+/// Why an entry is sent again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Replay {
     #[default]
@@ -196,6 +206,8 @@ pub enum Replay {
     Journal,
     /// Read its message again under today's flags.
     Reread,
+    /// A copy of an accepted change, which leaves the ledger's versions and lists as they are.
+    Repair,
 }
 
 #[derive(Debug, Clone)]
@@ -217,6 +229,8 @@ pub struct Entry {
     pub waived: Vec<Key>,
     /// It has been an orphan.
     pub(crate) parked: bool,
+    /// The broker had given it to a consumer before.
+    pub redelivered: bool,
     /// About the size of its message, in bytes.
     pub size: usize,
     /// It has taken its turn in a log, which is then as this says.
@@ -250,6 +264,7 @@ impl Entry {
             replay: Replay::No,
             waived: Vec::new(),
             parked: false,
+            redelivered: false,
             size: message.size(),
             log: None,
             message: Some(message),
@@ -268,6 +283,11 @@ impl Entry {
 
     pub fn is_stored(&self) -> bool {
         self.saved != Saved::No
+    }
+
+    /// Whether the service has accepted it before, and may have lost it to an older request.
+    pub fn is_repair(&self) -> bool {
+        self.replay == Replay::Repair || self.tries.overlapped
     }
 
     /// The identity to look for, and to leave, among the receipts. A counter needs none.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::log::DAY;
-use super::{Entry, EntryId, Log, Replay, Time};
+use super::{Doubt, Entry, EntryId, Log, Replay, Time};
 use crate::message::{Digest, Key, Op, Order, Origin, Source, Version};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -51,6 +51,12 @@ pub struct Ledger {
     /// The content of the last create or update accepted.
     pub last: Option<Digest>,
     pub accepted: u64,
+    /// How often the service may have been changed otherwise: by a placeholder, a journal's copy,
+    /// a repair or a request in doubt.
+    pub resent: u64,
+    pub doubts: Vec<Doubt>,
+    /// When repairs were last queued.
+    pub repaired: Time,
     /// When the last accepted change arrived.
     pub arrived: Time,
     /// When it was accepted, or the last of the child rows that it caused was made.
@@ -78,6 +84,11 @@ pub(super) fn is_in_future(version: &Version, now: Time) -> bool {
 }
 
 impl Ledger {
+    /// Rises whenever the service may have applied a change.
+    pub(super) fn sequence(&self) -> u64 {
+        self.accepted.wrapping_add(self.resent)
+    }
+
     /// Whether the service has accepted a later change than `entry`.
     pub(super) fn has_passed(&self, entry: &Entry) -> bool {
         let after_snapshot = self.undated && self.standing != Standing::Deleted;
@@ -118,6 +129,7 @@ impl Ledger {
         };
         self.updated = self.updated.max(now);
         if entry.replay == Replay::Journal || facts.origin == Origin::Placeholder {
+            self.resent += 1;
             return;
         }
         self.accepted += 1;

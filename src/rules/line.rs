@@ -32,6 +32,7 @@ impl Line {
                 front.stretch.unwrap_or(0) - i64::from(front.replay != Replay::Reread)
             }
             (_, Origin::Placeholder) if !front.tries.unanswered => front.stretch.unwrap_or(0) - 1,
+            _ if last.replay == Replay::Repair => 0,
             _ => {
                 let order = entry.compare(last.firm_version());
                 let placed = order.is_some_and(|order| order.is_gt() || !entry.is_in_turn());

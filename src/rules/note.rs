@@ -13,6 +13,8 @@ pub enum Topic {
     VersionSource = 2,
     /// A kind whose ledger rows have versions from elsewhere. The detail is where those came from.
     FormerVersionSource = 3,
+    /// A relay that is running, or has died. The detail is what its peers need to know of it.
+    Relay = 4,
     /// An entity with a row that cannot be decoded. The detail says which.
     Damage = 8,
 }

@@ -20,6 +20,7 @@ pub(super) enum Verdict {
 pub(super) fn judge(entry: &Entry, ledger: &Ledger, has_dead: bool) -> Verdict {
     let overruled = entry.replay != Replay::No;
     let verdict = match &entry.facts.origin {
+        _ if entry.replay == Replay::Repair => return Verdict::Send(entry.op()),
         // The command could not see what was in flight.
         _ if entry.is_replayed_unforced() && ledger.has_passed(entry) => {
             Verdict::Skip(Reason::Stale)
@@ -139,15 +140,15 @@ fn listed(entry: &Entry, master: &Key, ledger: &Ledger, overruled: bool) -> Verd
     }
 }
 
-/// The same for every try of one change, and different for every other change.
+/// The same for every try of one change, as long as no other can have been applied in between.
 pub fn idempotency_key(name: &str, key: &Key, entry: &Entry, ledger: &Ledger) -> Option<Digest> {
     let facts = &entry.facts;
     if key.is_event() && facts.identity.is_none() {
         return None;
     }
-    // Nothing else tells the two A's of A, B, A apart.
-    let ambiguous = facts.identity.is_none() && !entry.has_counter() || entry.is_in_turn();
-    let turn = ambiguous.then(|| entry.tries.turn.unwrap_or(ledger.accepted).to_le_bytes());
+    // Nothing passes a strict change or a plain event, and neither must ever be applied twice.
+    let fixed = key.is_event() || entry.is_strict();
+    let sequence = (!fixed).then(|| ledger.sequence().to_le_bytes());
     let key = Digest::of(&[
         name.as_bytes(),
         key.as_str().as_bytes(),
@@ -161,10 +162,10 @@ pub fn idempotency_key(name: &str, key: &Key, entry: &Entry, ledger: &Ledger) ->
             .as_ref()
             .map_or(&[], |identity| &identity.digest.0),
         &facts.content.0,
-        turn.as_ref().map_or(&[], |turn| turn),
+        sequence.as_ref().map_or(&[], |it| it),
     ]);
     // Under the old key, a service that remembers keys would only repeat its old answer.
-    Some(match entry.is_replayed() {
+    Some(match entry.is_replayed() || entry.replay == Replay::Journal {
         true => Digest::of(&[&key.0, &entry.since.to_le_bytes()]),
         false => key,
     })

@@ -33,6 +33,7 @@ pub(super) enum Shelf {
     Conflict = 3,
     Skipped = 4,
     Delivered = 5,
+    Kept = 6,
 }
 
 impl Shelf {
@@ -46,7 +47,7 @@ impl Shelf {
     /// `None` for a byte that this release does not write.
     fn from(byte: u8) -> Option<Self> {
         use Shelf::*;
-        let mut all = [Orphan, Retry, Dead, Conflict, Skipped, Delivered].into_iter();
+        let mut all = [Orphan, Retry, Dead, Conflict, Skipped, Delivered, Kept].into_iter();
         all.find(|&shelf| shelf as u8 == byte)
     }
 
@@ -57,6 +58,7 @@ impl Shelf {
             Shelf::Dead => State::Dead,
             Shelf::Conflict | Shelf::Skipped => State::Skipped,
             Shelf::Delivered => State::Delivered,
+            Shelf::Kept => State::Kept,
         }
     }
 
@@ -68,6 +70,7 @@ impl Shelf {
             State::Dead => (Shelf::Dead, Shelf::Dead),
             State::Skipped => (Shelf::Conflict, Shelf::Skipped),
             State::Delivered => (Shelf::Delivered, Shelf::Delivered),
+            State::Kept => (Shelf::Kept, Shelf::Kept),
         }
     }
 }

@@ -30,7 +30,7 @@ use std::time::Duration;
 
 pub use browse::{Cursor, Stored};
 pub use location::Location;
-pub use read::{Found, Query};
+pub use read::{Found, Page, Query, Rows};
 pub use record::Record;
 pub use roster::RosterRow;
 pub use tenure::{Claim, Tenure};

@@ -4,7 +4,6 @@ use super::layout::{self, Column, Scope};
 use super::sql::Sql;
 use super::table::{Cells, Table};
 use super::{Result, Store};
-use crate::message::Key;
 use crate::rules::{NEVER, Note, Time, Topic, Write};
 
 impl Store {
@@ -40,11 +39,7 @@ impl Store {
 
     /// Writes and erases notes in a commit of their own.
     pub async fn take_notes(&mut self, notes: Vec<Note>) -> Result<()> {
-        let write = Write {
-            notes,
-            ..Write::new(Key::anonymous())
-        };
-        self.commit(&[write], NEVER).await.map(drop)
+        self.commit(&[Write::noting(notes)], NEVER).await.map(drop)
     }
 
     /// Erases those of a topic from before `cutoff`.

@@ -9,12 +9,15 @@ use super::commit::PART;
 use super::layout::Column;
 use super::sql::{Script, Sql};
 use super::table::Cells;
-use super::{Result, Store, damage, layout};
+use super::{Cursor, Result, Store, Stored, damage, layout};
 use crate::message::{Digest, Key, Message};
-use crate::rules::{Entity, Entry, EntryId, Ledger, Standing, Time};
+use crate::rules::{Entity, Entry, EntryId, Ledger, Note, Standing, State, Time, Topic};
 
-/// Values in one `IN`, and so in one [`Page`]. At the longest key it stays within any packet limit.
+/// Values in one `IN`, and so in one [`Chunk`]. At the longest key it stays within any packet limit.
 pub(super) const LIST: usize = 512;
+
+/// Far more than a name has, with those that have just died.
+const MAX_PEERS: usize = 4096;
 
 #[derive(Debug, Default)]
 pub struct Query {
@@ -26,6 +29,39 @@ pub struct Query {
     pub messages: Vec<EntryId>,
     /// The first and last of runs of ids.
     pub spans: Vec<(EntryId, EntryId)>,
+    pub pages: Vec<Page>,
+    /// The notes of the name's relays.
+    pub peers: bool,
+}
+
+/// Stored entries that may have become ready.
+#[derive(Debug)]
+pub struct Page {
+    pub rows: Rows,
+    pub limit: usize,
+}
+
+#[derive(Debug)]
+pub enum Rows {
+    Due {
+        state: State,
+        until: Time,
+        after: Option<Cursor>,
+    },
+    /// `after` is for going on through the orphans of one parent.
+    Orphans {
+        parents: Vec<Key>,
+        after: Option<Cursor>,
+    },
+}
+
+impl Rows {
+    pub fn state(&self) -> State {
+        match self {
+            Self::Due { state, .. } => *state,
+            Self::Orphans { .. } => State::Orphan,
+        }
+    }
 }
 
 /// What there is of a [`Query`]. What it lacks does not exist.
@@ -40,6 +76,9 @@ pub struct Found {
     pub messages: HashMap<EntryId, Message>,
     /// The spans, by their first id, that still have a held entry.
     pub occupied: HashSet<EntryId>,
+    /// For each of the query's.
+    pub pages: Vec<Vec<Stored>>,
+    pub peers: Vec<Note>,
     /// The first parts of long messages.
     unfinished: Vec<(EntryId, Vec<u8>)>,
     /// The entities that have a damaged row, and when that was noted.
@@ -104,7 +143,7 @@ impl Found {
 
 /// As much of a [`Query`] as is asked at once.
 #[derive(Default, PartialEq)]
-struct Page<'a> {
+struct Chunk<'a> {
     entities: &'a [Key],
     parents: &'a [Key],
     receipts: &'a [(Key, Digest)],
@@ -113,26 +152,22 @@ struct Page<'a> {
 }
 
 impl Query {
-    pub fn is_empty(&self) -> bool {
-        self.pages().next().is_none()
-    }
-
-    fn pages(&self) -> impl Iterator<Item = Page<'_>> {
+    fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> {
         fn part<T>(all: &[T], number: usize) -> &[T] {
             all.chunks(LIST).nth(number).unwrap_or_default()
         }
-        let page = |number| Page {
+        let chunk = |number| Chunk {
             entities: part(&self.entities, number),
             parents: part(&self.parents, number),
             receipts: part(&self.receipts, number),
             messages: part(&self.messages, number),
             spans: part(&self.spans, number),
         };
-        (0..).map(page).take_while(|page| !page.is_empty())
+        (0..).map(chunk).take_while(|chunk| !chunk.is_empty())
     }
 }
 
-impl Page<'_> {
+impl Chunk<'_> {
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -142,17 +177,17 @@ impl Store {
     pub async fn read(&mut self, query: &Query) -> Result<Found> {
         let mut found = Found::default();
         found.standings.reserve(query.parents.len());
-        for mut page in query.pages() {
-            let confirmed = self.confirm(page.entities, page.parents).await?;
+        for mut chunk in query.chunks() {
+            let confirmed = self.confirm(chunk.entities, chunk.parents).await?;
             if confirmed.new {
-                page.entities = &[];
+                chunk.entities = &[];
             }
             if confirmed.live {
-                let parents = take(&mut page.parents).iter().cloned();
+                let parents = take(&mut chunk.parents).iter().cloned();
                 found.standings.extend(parents.zip(repeat(Standing::Live)));
             }
-            if !page.is_empty() {
-                let sql = self.select(&page);
+            if !chunk.is_empty() {
+                let sql = self.select(&chunk);
                 self.connection.run(sql, &mut |row| found.add(row)).await?;
             }
         }
@@ -179,30 +214,39 @@ impl Store {
             let standing = self.recorded_standing(&key).await?;
             found.standings.insert(key, standing);
         }
+        for Page { rows, limit } in &query.pages {
+            found.pages.push(match rows {
+                Rows::Due { state, until, after } => self.page_until(*state, *until, after.as_ref(), *limit).await?,
+                Rows::Orphans { parents, after } => self.orphans_of(parents, after.as_ref(), *limit).await?,
+            });
+        }
+        if query.peers {
+            found.peers = self.notes(Topic::Relay, MAX_PEERS).await?;
+        }
         Ok(found)
     }
 
     /// The ledger goes first: entries that are newer than their revision only cost a lost race.
-    fn select(&self, page: &Page) -> Script {
+    fn select(&self, chunk: &Chunk) -> Script {
         let (scope, mut sql) = (self.scope, Sql::queries(self.dialect()));
-        let entities = page.entities.iter().filter(|key| !key.is_event());
+        let entities = chunk.entities.iter().filter(|key| !key.is_event());
         sql.push("SELECT 0, entity, record, revision, standing FROM kinrelay_ledger WHERE entity");
         sql.is_each(entities.map(|key| scope.entity(key)));
         sql.push("SELECT 1, place, entry, turn, awaits")
             .messages_by("place")
             .push("place");
-        sql.is_each(page.entities.iter().map(|key| scope.place(key, true)));
+        sql.is_each(chunk.entities.iter().map(|key| scope.place(key, true)));
         sql.push("SELECT 2, entity, standing FROM kinrelay_ledger WHERE entity");
-        sql.is_each(page.parents.iter().map(|key| scope.entity(key)));
+        sql.is_each(chunk.parents.iter().map(|key| scope.entity(key)));
         sql.push("SELECT 3, receipt, epoch FROM kinrelay_receipts WHERE receipt");
         sql.is_each(
-            page.receipts
+            chunk.receipts
                 .iter()
                 .map(|(key, identity)| scope.receipt(key, identity)),
         );
         sql.push("SELECT 4, id, message FROM kinrelay_messages WHERE id");
-        sql.is_each(page.messages.iter().map(|&id| layout::id(id)));
-        for &(first, last) in page.spans {
+        sql.is_each(chunk.messages.iter().map(|&id| layout::id(id)));
+        for &(first, last) in chunk.spans {
             sql.push("SELECT 5, ")
                 .bytes(&layout::id(first))
                 .push(" FROM (SELECT place FROM kinrelay_messages");

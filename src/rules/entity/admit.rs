@@ -27,6 +27,10 @@ impl Entity {
             return self.defer_behind_damage(entry, cx.now);
         }
         self.drop_false_versions(&mut entry, cx.now);
+        self.suspect_front(cx);
+        if let Some(doubt) = self.suspect(&entry, cx) {
+            self.doubt(doubt);
+        }
         let place = self.place_in_log(&entry, receipt, cx);
         if place.is_some() {
             entry.log = None;
@@ -162,6 +166,8 @@ impl Entity {
         let supersedes = !entry.is_strict() && entry.replay != Replay::Reread;
         let op = entry.facts.op;
         let state = self.line.front().map(|front| front.hold.state);
+        // No redelivery would tell of a placeholder's request if the relay died.
+        self.shuffled |= entry.facts.origin == Origin::Placeholder;
         let index = self.line.insert(entry);
         // An entry that is alone can be sent as it is. With others, all their places are stored.
         let Some(state) = state else { return };

@@ -28,7 +28,7 @@ impl Entity {
     ) -> Option<Next> {
         let front = self.line.front()?;
         let message = front.message.as_ref()?;
-        if front.replay == Replay::Journal {
+        if matches!(front.replay, Replay::Journal | Replay::Repair) {
             return Some(Next::Send(op));
         }
         if op != Op::Delete {
@@ -121,7 +121,7 @@ impl Entity {
         self.revised = true;
     }
 
-    /// Stores changes for their own entities' lanes to take up, and gives their first and last ids.
+    /// Stores changes for their own entities' tasks to take up, and gives their first and last ids.
     fn spawn(&mut self, changes: Vec<Change>, cx: &mut Context) -> Option<(EntryId, EntryId)> {
         let mut span = None;
         for change in changes {

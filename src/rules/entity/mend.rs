@@ -5,7 +5,7 @@ use crate::message::{Digest, Key, Message, Op, Origin, Version};
 use crate::rules::backoff::retry_delay;
 use crate::rules::ledger::is_in_future;
 use crate::rules::{
-    Entry, EntryId, Hold, Ledger, Log, Reason, Replay, Standing, State, Time, Tries, micros,
+    Doubt, Entry, EntryId, Hold, LONGEST_REQUEST, Ledger, Log, Reason, Replay, Standing, State, Time, Tries, micros,
 };
 
 /// Sending the change would overwrite a newer state.
@@ -57,9 +57,12 @@ impl Entity {
             .into_iter()
             .map(|(child, _)| (child, Digest([0; 16])));
         self.ledger = Ledger {
-            // The revision guards against lost races and the count keeps idempotency keys apart.
+            // The revision guards against lost races and the counts keep idempotency keys apart.
             revision: old.revision,
             accepted: old.accepted,
+            resent: old.resent,
+            doubts: old.doubts,
+            repaired: old.repaired,
             updated: old.updated,
             master: old.master,
             children: children.collect(),
@@ -148,6 +151,13 @@ impl Entity {
         let unchanged = self
             .held()
             .any(|held| held.id == entry.id && is_dead(held) == is_dead(entry));
+        // A relay may be sending it, and may die before it has recorded that.
+        let may_run = |it: &&Entry| it.id == entry.id && it.hold.state == State::Retry && !it.is_damaged();
+        let running = self.front().into_iter().chain(self.deferred().take(1)).find(may_run);
+        if let Some(running) = running.filter(|_| unchanged) {
+            let stretch = Self::kept_stretch(running, self.ledger.sequence());
+            self.doubt(Doubt::of(running, stretch, now + micros(LONGEST_REQUEST)));
+        }
         let found = unchanged.then(|| self.withdraw(entry.id, now)).flatten();
         let Some(entry) = found else { return false };
         self.retire(entry, None);
@@ -197,17 +207,17 @@ impl Entity {
         true
     }
 
-    /// Cuts a retry's wait short. Says whether it had one.
-    fn hurry(&mut self, id: EntryId, now: Time) -> bool {
+    /// Makes a retry due at its last try, which is past on every clock. Says whether it had a wait.
+    fn hurry(&mut self, id: EntryId) -> bool {
         let Some(front) = self
             .line
             .get_mut(0)
-            .filter(|front| front.id == id && front.tries.not_before > now)
+            .filter(|front| front.id == id && front.tries.not_before > front.tries.last_at)
         else {
             return false;
         };
-        front.tries.not_before = now;
-        front.set(Hold::new(State::Retry, Reason::Ready, now));
+        front.tries.not_before = front.tries.last_at;
+        front.set(Hold::new(State::Retry, Reason::Ready, front.tries.last_at));
         true
     }
 
@@ -216,7 +226,7 @@ impl Entity {
         match entry.hold.state {
             _ if entry.is_damaged() => return Ok(self.retry_message(entry.id, now)),
             State::Orphan => return Ok(self.reread_orphan(entry, now)),
-            State::Retry => return Ok(self.hurry(entry.id, now)),
+            State::Retry => return Ok(self.hurry(entry.id)),
             _ => {}
         }
         let overtaken = self.would_overwrite(entry);
@@ -230,7 +240,7 @@ impl Entity {
         let replay = match entry.facts.origin {
             Origin::Ignored(_) | Origin::Unreadable(_) => Replay::Reread,
             _ if force => Replay::Overrule,
-            _ if dead => entry.replay,
+            _ if dead && entry.replay != Replay::Repair => entry.replay,
             _ => Replay::Allow,
         };
         self.revised = true;
@@ -244,8 +254,7 @@ impl Entity {
     /// missing, so that its children wait for it.
     pub fn redeliver(&mut self, entry: &Entry, message: Message, id: EntryId) {
         let mut copy = Entry::new(id, entry.facts.clone(), message);
-        (copy.replay, copy.batch, copy.tries.turn) =
-            (Replay::Journal, entry.batch, entry.tries.turn);
+        (copy.replay, copy.batch) = (Replay::Journal, entry.batch);
         if copy.facts.op != Op::Delete {
             if let Origin::Listed { master } = &copy.facts.origin {
                 copy.facts.parents.push(master.clone());
@@ -266,20 +275,18 @@ impl Entity {
             .get_mut(0)
             .filter(|front| front.hold.state == State::Orphan)
         {
-            front.set(Hold::new(State::Retry, Reason::Ready, now));
+            front.set(Hold::new(State::Retry, Reason::Ready, now.min(front.hold.at)));
         }
     }
 }
 
 fn queued(entry: &Entry, replay: Replay, now: Time) -> Box<Entry> {
     Box::new(Entry {
-        hold: Hold::new(State::Retry, Reason::Deferred, now),
+        hold: Hold::new(State::Retry, Reason::Deferred, now.min(entry.hold.at)),
         since: now,
         stretch: None,
-        tries: Tries {
-            turn: entry.tries.turn,
-            ..Tries::default()
-        },
+        tries: Tries::default(),
+        redelivered: false,
         replay,
         ..entry.clone()
     })

@@ -14,6 +14,7 @@ mod mend;
 mod next;
 mod orphan;
 mod race;
+mod repair;
 mod settle;
 mod turn;
 
@@ -25,14 +26,14 @@ use smallvec::SmallVec;
 
 pub use mend::Overtaken;
 pub use next::{Next, Surroundings};
-pub use race::Taken;
+pub use race::{Reconciled, Sent};
 pub use settle::Settlement;
 
 use self::damage::Damage;
 use super::entry::Saved;
 use super::line::Line;
 use super::{
-    Entry, EntryId, Hold, Ids, Ledger, NEVER, Note, Reason, Replay, Reply, State, Time, Topic,
+    Entry, EntryId, Hold, Ids, Ledger, NEVER, Note, Reason, Replay, Reply, State, Suspicion, Time, Topic,
     micros,
 };
 use crate::message::{Deliver, Digest, Key, Message, Op, Origin, Reader, Source, Version};
@@ -42,7 +43,7 @@ pub const DEFAULT_MAX_ATTEMPTS: u32 = 140;
 /// So many stale changes in a row suggest that the ledger's version is wrong.
 const STALE_RUN: u32 = 5;
 
-/// The lane that made an entry ready goes on to send it. It falls due in case that lane dies.
+/// The task that made an entry ready goes on to send it. It falls due in case that relay dies.
 const HANDOVER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
@@ -63,6 +64,7 @@ pub struct Context<'a> {
     pub ids: &'a mut Ids,
     /// Makes the changes that no delivery holds.
     pub reader: &'a Reader,
+    pub suspicion: Suspicion,
 }
 
 impl Context<'_> {
@@ -82,6 +84,8 @@ pub enum Outcome {
     Released,
     Retried,
     Dead,
+    /// An accepted change has been sent again, after an older request that may have undone it.
+    Repaired,
 }
 
 impl Outcome {
@@ -93,6 +97,7 @@ impl Outcome {
             Outcome::Released => "released",
             Outcome::Retried => "retried",
             Outcome::Dead => "dead",
+            Outcome::Repaired => "repaired",
         }
     }
 }
@@ -160,6 +165,14 @@ impl Write {
         }
     }
 
+    /// Writes and erases notes, and touches no entity.
+    pub fn noting(notes: Vec<Note>) -> Self {
+        Self {
+            notes,
+            ..Self::new(Key::anonymous())
+        }
+    }
+
     /// Stores entries unjudged, to be admitted once they are due. That needs no lock and no revision.
     pub fn deferring(key: &Key, entries: impl IntoIterator<Item = Entry>, due: Time) -> Self {
         let mut write = Self::new(key.clone());
@@ -194,6 +207,10 @@ pub struct Entity {
     deferred: VecDeque<Box<Entry>>,
     line: Line,
     dead: VecDeque<Box<Entry>>,
+    /// In the order in which they were accepted.
+    #[expect(clippy::vec_box, reason = "they move to and from the line")]
+    kept: Vec<Box<Entry>>,
+    front_suspected: bool,
     write: Write,
     /// The next write needs a new revision.
     revised: bool,
@@ -210,6 +227,8 @@ impl Entity {
             deferred: VecDeque::new(),
             line: Line::default(),
             dead: VecDeque::new(),
+            kept: Vec::new(),
+            front_suspected: false,
             write: Write::new(key),
             revised: false,
             shuffled: false,
@@ -220,10 +239,12 @@ impl Entity {
         for entry in held.into_iter().map(Box::new) {
             match (entry.hold.state, entry.stretch) {
                 (State::Dead, _) => entity.dead.push_back(entry),
+                (State::Kept, _) => entity.kept.push(entry),
                 (_, None) => entity.deferred.push_back(entry),
                 (_, Some(_)) => _ = entity.line.insert(entry),
             }
         }
+        entity.kept.sort_by_key(|entry| entry.stretch);
         entity.assess_damage();
         entity
     }
@@ -259,6 +280,21 @@ impl Entity {
             .iter()
             .chain(self.deferred.iter().map(Box::as_ref))
             .chain(self.dead.iter().map(Box::as_ref))
+    }
+
+    /// Whether it was read with the entry `id`, held or kept, or has been given it since.
+    pub fn has(&self, id: EntryId) -> bool {
+        self.held().any(|it| it.id == id) || self.kept.iter().any(|it| it.id == id)
+    }
+
+    /// Whether [`Entity::save`] has anything to hand over.
+    pub fn is_unsaved(&self) -> bool {
+        let unsaved = |it: &Entry| it.saved == Saved::Changed || it.saved == Saved::No && self.shuffled;
+        let checked = if self.shuffled { usize::MAX } else { 1 };
+        self.revised
+            || !self.write.is_empty()
+            || !self.write.outcomes.is_empty()
+            || self.line.iter().take(checked).any(unsaved)
     }
 
     /// The epoch of the receipt that the next write will leave for `identity`.
@@ -357,6 +393,7 @@ impl Entity {
         match (reason, &entry.facts.origin) {
             _ if entry.replay == Replay::Journal => true,
             (Reason::Conflict, _) => false,
+            _ if entry.replay == Replay::Repair => true,
             (Reason::Duplicate, Origin::Listed { .. }) | (_, Origin::Placeholder) => true,
             (Reason::Duplicate, _) if entry.facts.op == Op::Delete => true,
             (Reason::Duplicate, _) => [self.ledger.first, self.ledger.last].contains(&content),

@@ -37,8 +37,11 @@ impl Entity {
         if let Some(next) = self.heed_damage(cx.now) {
             return next;
         }
+        self.suspect_front(cx);
         loop {
-            if let Some(next) = self.step(around, cx) {
+            if let Some(next) = self.step(around, cx)
+                && !self.end_doubts(cx)
+            {
                 return next;
             }
         }

@@ -1,103 +1,130 @@
-//! The service took a change, and the write that said so has lost a race.
+//! A request has ended, and the write that said so has lost a race.
 //!
 //! Against an operator's command, the change is only recorded again. But if another relay had a
 //! change accepted meanwhile, a lock was lost, and nobody knows which request the service applied
-//! last. One of the two relays always loses the race, so it is for that one to act.
+//! last. One of the two relays always loses the race, so it is for that one to start a repair.
 
 use super::{Context, Entity, Outcome, Row, Settlement};
 use crate::message::{Message, Op, Origin};
 use crate::rules::entry::Saved;
 use crate::rules::verdict::{Verdict, judge};
-use crate::rules::{Entry, EntryId, Log, Reason, Replay, Reply, Standing, Time};
+use crate::rules::{Doubt, Entry, EntryId, Log, Reason, Replay, Standing, Time, Tries};
 
 const OVERLAPPED: &str =
     "a lock was lost, and the service may have applied this after a later change";
 
-/// A request that ended with the service having the change.
+/// A request for the front, and how it ended.
 #[derive(Debug, Clone)]
-pub struct Taken {
+pub struct Sent {
     pub id: EntryId,
     /// The entry, if it was stored: the winner may have dropped it.
     stored: Option<Box<Entry>>,
     message: Message,
     op: Op,
     settlement: Settlement,
-    /// The ledger's count of accepted changes before it, and its standing.
-    turn: u64,
-    standing: Standing,
+    /// The ledger's before it.
+    sequence: u64,
     log: Option<Log>,
+}
+
+/// What has become of a change whose record had lost a race.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reconciled {
+    Settled,
+    /// If it is still there, it is judged like any other.
+    Open,
 }
 
 impl Entity {
     /// To be noted before the front is [answered](Entity::answered).
-    pub fn taken(&self, op: Op, settlement: &Settlement) -> Option<Taken> {
-        let front = self.front().filter(|_| settlement.is_final())?;
-        Some(Taken {
+    pub fn sent(&self, op: Op, settlement: &Settlement) -> Option<Sent> {
+        let front = self.front()?;
+        Some(Sent {
             id: front.id,
             stored: front.is_stored().then(|| Box::new(front.clone())),
             message: front.message.clone()?,
             op,
             settlement: settlement.clone(),
-            turn: self.ledger.accepted,
-            standing: self.ledger.standing,
+            sequence: self.ledger.sequence(),
             log: front.log,
         })
     }
 
     /// On the entity as it has been read again, before anything that has joined its line goes on.
-    /// `arrival` is the entry, unless it was stored. Says whether that is settled now; if not, it is
-    /// judged like any other.
-    pub fn recall(
+    /// `arrival` is the entry, unless it was stored.
+    pub fn reconcile(
         &mut self,
-        taken: &Taken,
+        sent: &Sent,
         mut arrival: Option<&mut Entry>,
         cx: &mut Context,
-    ) -> bool {
+    ) -> Reconciled {
         if let Some(arrival) = &mut arrival {
-            // The winner is this very write, committed by a try that seemed to fail.
-            if self.ledger.arrived == arrival.id.arrived {
-                self.write
-                    .outcomes
-                    .push((Outcome::Accepted, Reason::Accepted));
-                return true;
-            }
-            arrival.log = taken.log;
+            arrival.log = sent.log;
         }
-        let own = arrival
-            .as_deref()
-            .or_else(|| self.held().find(|entry| entry.id == taken.id));
-        let Some(entry) = own.or(taken.stored.as_deref()) else {
-            return false;
+        let own = (arrival.as_deref()).or_else(|| self.held().find(|entry| entry.id == sent.id));
+        let is_there = own.is_some();
+        let Some(entry) = own.or(sent.stored.as_deref()).cloned() else {
+            return Reconciled::Open;
         };
-        let skipped = matches!(judge(entry, &self.ledger, false), Verdict::Skip(_));
+        let doubt = Doubt::of(&entry, Self::kept_stretch(&entry, sent.sequence), cx.now);
         let overlapped =
-            self.has_moved_since(taken, entry) && taken.settlement != Settlement::Existing;
+            self.ledger.sequence() != sent.sequence && sent.settlement != Settlement::Existing;
+        if let Some(unended) = sent.settlement.unended() {
+            self.doubt_unended(doubt, unended);
+            self.change_tries(sent.id, arrival.as_deref_mut(), |it| it.maybe_applied = true);
+        } else if sent.settlement.is_final() && overlapped {
+            // So a request that the winner has running loses its own race, and counts as overlapped.
+            self.ledger.resent += 1;
+            self.doubt(doubt);
+        }
+        let reconciled = match sent.settlement.is_final() && entry.replay != Replay::Repair {
+            true => self.record_again(sent, &entry, (is_there, overlapped), arrival, cx),
+            false => Reconciled::Open,
+        };
+        if !self.ledger.doubts.is_empty() {
+            self.schedule_kept(cx);
+        }
+        reconciled
+    }
+
+    fn record_again(
+        &mut self,
+        sent: &Sent,
+        entry: &Entry,
+        (is_there, overlapped): (bool, bool),
+        arrival: Option<&mut Entry>,
+        cx: &mut Context,
+    ) -> Reconciled {
+        // The winner is this very write, committed by a try that seemed to fail.
+        if arrival.is_some() && self.ledger.arrived == entry.id.arrived {
+            self.write.outcomes.push((Outcome::Accepted, Reason::Accepted));
+            return Reconciled::Settled;
+        }
+        let skipped = matches!(judge(entry, &self.ledger, false), Verdict::Skip(_));
         let older =
             overlapped && !self.ends_with(entry) && (skipped || self.ledger.has_passed(entry));
-        if !older && (skipped || own.is_none()) {
-            return false;
-        }
-        if !older && overlapped {
-            // The newer of the two is sent again, so that the service ends with it.
-            self.keep_turn(taken, arrival);
-            return false;
+        if !older && (skipped || overlapped) {
+            if is_there && !skipped {
+                // The newer of the two is sent again, so that the service ends with it.
+                self.change_tries(sent.id, arrival, |it| it.overlapped = true);
+            }
+            return Reconciled::Open;
         }
         let arrival = arrival.map(|entry| Box::new(entry.clone()));
-        let own = arrival.or_else(|| self.withdraw(taken.id, cx.now));
-        let Some(mut entry) = own.or_else(|| taken.stored.clone().map(beside_the_winners)) else {
-            return false;
-        };
-        entry.message = Some(taken.message.clone());
-        if older {
-            // The later change's message is gone, so all that can be done is to tell.
-            entry.tries.failure = Some((Reason::Conflict, Reply::cause(OVERLAPPED.to_owned())));
-            self.skip(entry, Reason::Conflict, cx.now);
-        } else {
-            self.accept(entry, taken.op, &taken.settlement, cx);
-            // It may have parked for want of this version, and this lane may go no further.
+        let own = arrival.or_else(|| self.withdraw(sent.id, cx.now));
+        let mut entry = own.unwrap_or_else(|| beside_the_winners(entry));
+        entry.message = Some(sent.message.clone());
+        if !older {
+            self.accept(entry, sent.op, &sent.settlement, cx);
+            // It may have parked for want of this version, and this task may go no further.
             self.wake_front(cx.now);
+        } else if self.keeps_any() || self.line.iter().any(|it| it.replay == Replay::Repair) {
+            self.drop_copy(entry);
+        } else {
+            // The later change's message is gone, so all that can be done is to tell.
+            self.report_conflict(entry, OVERLAPPED, cx.now);
         }
-        true
+        Reconciled::Settled
     }
 
     /// A plain event has no revision, and so loses no race. Its stored try may lie beside the
@@ -116,32 +143,22 @@ impl Entity {
         }
     }
 
-    /// Whether the service has accepted anything else. The count leaves placeholders out.
-    fn has_moved_since(&self, taken: &Taken, entry: &Entry) -> bool {
-        let stood_in = self.ledger.standing == Standing::Placeholder
-            && taken.standing != Standing::Placeholder;
-        self.ledger.accepted != taken.turn || stood_in && entry.facts.origin != Origin::Placeholder
-    }
-
     /// Whether the ledger's state is the one that `entry` leaves. The winner may be a copy of it, or
     /// this very write, committed by a try that seemed to fail.
     fn ends_with(&self, entry: &Entry) -> bool {
         let ledger = &self.ledger;
         ledger.arrived == entry.id.arrived
-            || match entry.facts.op {
-                Op::Delete => ledger.standing == Standing::Deleted,
+            || match (&entry.facts.origin, entry.facts.op) {
+                (Origin::Placeholder, _) => ledger.standing == Standing::Placeholder,
+                (_, Op::Delete) => ledger.standing == Standing::Deleted,
                 _ => ledger.standing == Standing::Live && ledger.last == Some(entry.facts.content),
             }
     }
 
-    /// The idempotency key of a repeat must not follow the ledger's count.
-    fn keep_turn(&mut self, taken: &Taken, arrival: Option<&mut Entry>) {
-        let mut held = self
-            .line
-            .iter_mut()
-            .chain(self.deferred.iter_mut().map(Box::as_mut));
-        if let Some(entry) = arrival.or_else(|| held.find(|entry| entry.id == taken.id)) {
-            entry.tries.turn.get_or_insert(taken.turn);
+    fn change_tries(&mut self, id: EntryId, arrival: Option<&mut Entry>, change: fn(&mut Tries)) {
+        let mut held = (self.line.iter_mut()).chain(self.deferred.iter_mut().map(Box::as_mut));
+        if let Some(entry) = arrival.or_else(|| held.find(|entry| entry.id == id)) {
+            change(&mut entry.tries);
             if entry.is_stored() {
                 self.write.rows.push(Row::Update(Box::new(entry.clone())));
                 self.revised = true;
@@ -151,7 +168,8 @@ impl Entity {
 }
 
 /// A row of its own, as the winner may have kept the entry's as history.
-fn beside_the_winners(mut entry: Box<Entry>) -> Box<Entry> {
+fn beside_the_winners(entry: &Entry) -> Box<Entry> {
+    let mut entry = Box::new(entry.clone());
     (entry.id.writer, entry.saved) = (!entry.id.writer, Saved::No);
     entry
 }

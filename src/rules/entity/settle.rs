@@ -7,7 +7,7 @@ use crate::message::{Op, Order};
 use crate::rules::backoff::retry_delay;
 use crate::rules::breaker::asked_wait;
 use crate::rules::{
-    Answer, Cost, Entry, Hold, Note, Reason, Replay, Reply, Standing, State, Time, Topic, micros,
+    Answer, Cost, Doubt, Entry, Hold, Note, Reason, Replay, Reply, Standing, State, Time, Topic, Unended, micros,
 };
 
 /// A spell of 404s is taken to begin at least this long before the last sign of health, as one
@@ -26,12 +26,20 @@ pub enum Settlement {
         jitter: u8,
         /// When the service last accepted anything, or 0.
         well_at: Time,
+        unended: Option<Unended>,
     },
     /// It was a create, and was not made since the service has the entity.
     Existing,
 }
 
 impl Settlement {
+    pub(super) fn unended(&self) -> Option<Unended> {
+        match self {
+            Self::Answered { unended, .. } => *unended,
+            Self::Existing => None,
+        }
+    }
+
     /// Whether the service has the change, so that it must not be sent again.
     pub fn is_final(&self) -> bool {
         matches!(
@@ -59,6 +67,7 @@ impl Entity {
             cost,
             jitter,
             well_at,
+            unended,
         } = settlement
         else {
             return;
@@ -70,6 +79,10 @@ impl Entity {
             Answer::Failed(reply) => (Reason::Failed, reply),
             Answer::Unanswered(reply) => (Reason::Unanswered, reply),
         };
+        if let Some((front, unended)) = self.front().zip(*unended) {
+            let stretch = Self::kept_stretch(front, self.ledger.sequence());
+            self.doubt_unended(Doubt::of(front, stretch, cx.now), unended);
+        }
         let attempts = self.note_failure(reason, reply, *cost, cx);
         if reply.status == Some(404) {
             let since = Some(*well_at).filter(|&at| at > 0);
@@ -81,7 +94,7 @@ impl Entity {
         if let Some(front) = self.line.get_mut(0).filter(|_| refused || spent) {
             front.tries.refusals = front.tries.refusals.saturating_add(1);
         }
-        let gives_way = refused && self.may_give_way(cx);
+        let gives_way = refused && !self.first_try_runs(cx.now) && self.may_give_way(cx);
         let Some(front) = self.line.get_mut(0) else {
             return;
         };
@@ -143,7 +156,6 @@ impl Entity {
         tries.strikes += u32::from(cost == Cost::Strike);
         tries.last_at = cx.now;
         tries.failure = Some((reason, reply.clone()));
-        tries.turn.get_or_insert(self.ledger.accepted);
         // A service that is unwell says nothing of what became of an earlier try.
         tries.unanswered =
             reason == Reason::Unanswered || tries.unanswered && reason == Reason::Unwell;
@@ -158,6 +170,9 @@ impl Entity {
         settlement: &Settlement,
         cx: &mut Context,
     ) {
+        if entry.replay == Replay::Repair {
+            return self.accept_repair(entry, op, cx);
+        }
         let met_404 = (entry.tries.failure.as_ref()).is_some_and(|(_, it)| it.status == Some(404));
         let reason = match settlement {
             Settlement::Existing => Reason::Existing,
@@ -176,7 +191,9 @@ impl Entity {
         self.revised = true;
         self.end_stale_run();
         self.note_reset(&entry);
-        entry.tries.turn.get_or_insert(self.ledger.accepted);
+        if reason != Reason::Existing {
+            self.keep(&entry, op, cx);
+        }
         self.ledger.accept(&entry, cx.now);
         if entry.replay == Replay::Journal {
             // Children are sent after the entity's last create, as a service may drop them with it.

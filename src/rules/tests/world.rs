@@ -32,6 +32,7 @@ pub struct World {
     reader: Arc<Reader>,
     pub policy: Policy,
     pub service: Service,
+    pub suspicion: Suspicion,
     pub sent: Vec<Sent>,
     pub outcomes: Vec<(Outcome, Reason)>,
     pub commits: usize,
@@ -62,6 +63,7 @@ impl World {
                 remember: Duration::from_secs(7 * 86_400),
             },
             service: Box::new(|_, _| Answer::Accepted),
+            suspicion: Suspicion::default(),
             sent: Vec::new(),
             outcomes: Vec::new(),
             commits: 0,
@@ -126,12 +128,12 @@ impl World {
         let Next::Send(op) = entity.next(tables, &mut cx) else {
             panic!("{body} is not ready");
         };
-        let taken = entity.taken(op, &answered(Answer::Accepted, Cost::Nothing));
+        let taken = entity.sent(op, &answered(Answer::Accepted, Cost::Nothing));
         meanwhile(self);
         self.send(&mut entity, op);
 
         let mut entity = self.tables.entity(&key);
-        let settled = entity.recall(&taken.unwrap(), arrival.as_mut(), &mut self.context().1);
+        let settled = entity.reconcile(&taken.unwrap(), arrival.as_mut(), &mut self.context().1) == Reconciled::Settled;
         self.commit(&mut entity);
         // Once that is committed the relay may stop, and leave the rest to what falls due.
         if let Some(arrival) = arrival.filter(|_| !settled) {
@@ -168,7 +170,7 @@ impl World {
                 .is_some_and(|parent| self.tables.has(parent))
         };
         let due = |entry: &Entry| {
-            entry.hold.state == State::Retry && entry.hold.at <= self.now
+            matches!(entry.hold.state, State::Retry | State::Kept) && entry.hold.at <= self.now
                 || timed(entry)
                 || swept(entry)
         };
@@ -340,6 +342,7 @@ impl World {
             policy: &self.policy,
             ids: &mut self.ids,
             reader: &self.reader,
+            suspicion: self.suspicion,
         };
         (&mut self.tables, cx)
     }
@@ -351,6 +354,7 @@ fn answered(answer: Answer, cost: Cost) -> Settlement {
         cost,
         jitter: 0,
         well_at: 0,
+        unended: None,
     }
 }
 

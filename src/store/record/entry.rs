@@ -7,12 +7,12 @@ use crate::message::Key;
 use crate::message::stored::{Facts1, Facts2, stored_enum};
 use crate::rules::{self, Entry, EntryId, Hold, Reply, Saved, Tries};
 
-stored_enum!(State for rules::State: Orphan, Retry, Dead, Skipped, Delivered);
-stored_enum!(Replay for rules::Replay: No, Allow, Overrule, Journal, Reread);
+stored_enum!(State for rules::State: Orphan, Retry, Dead, Skipped, Delivered, Kept);
+stored_enum!(Replay for rules::Replay: No, Allow, Overrule, Journal, Reread, Repair);
 stored_enum!(Reason for rules::Reason:
     Deferred, Ready, Behind, MissingParent, Gap, Children, Failed, Unanswered, Unwell, Rejected,
     Exhausted, Unreadable, OrphanTimeout, Duplicate, Stale, Deleted, Conflict, Ignored, Existing,
-    Accepted, Absent, Damaged,
+    Accepted, Absent, Damaged, Repair,
 );
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +39,7 @@ pub(super) struct Entry1 {
     failure: Option<(Reason, Option<u16>, String)>,
     unanswered: bool,
     maybe_applied: bool,
+    /// No longer used.
     turn: Option<u64>,
     batch: Option<Id>,
     as_create: bool,
@@ -53,6 +54,8 @@ struct Entry2 {
     facts: Facts2,
     refusals: u32,
     log: Option<Log>,
+    overlapped: bool,
+    redelivered: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,7 +87,7 @@ impl Record for Entry {
             failure: failure.map(|(reason, reply)| (reason.into(), reply.status, reply.text)),
             unanswered: tries.unanswered,
             maybe_applied: tries.maybe_applied,
-            turn: tries.turn,
+            turn: None,
             batch: self.batch.map(Id::from),
             as_create: self.as_create,
             replay: self.replay.into(),
@@ -96,6 +99,8 @@ impl Record for Entry {
             facts: facts.1,
             refusals: tries.refusals,
             log: self.log.map(Log::from),
+            overlapped: tries.overlapped,
+            redelivered: self.redelivered,
         };
         super::encode(first, second, bytes)
     }
@@ -125,13 +130,14 @@ impl Record for Entry {
                 failure: first.failure.map(failure),
                 unanswered: first.unanswered,
                 maybe_applied: first.maybe_applied,
-                turn: first.turn,
+                overlapped: second.overlapped,
             },
             batch: first.batch.map(Id::into),
             as_create: first.as_create,
             replay: first.replay.into(),
             waived: first.waived,
             parked: first.parked,
+            redelivered: second.redelivered,
             size: first.size,
             log: second.log.map(Log::into),
             message: None,

@@ -31,6 +31,19 @@ struct Ledger2 {
     source: Option<Source>,
     log: Option<Log>,
     stale: u32,
+    resent: u64,
+    doubts: Vec<Doubt>,
+    repaired: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Doubt {
+    request: Option<u64>,
+    effect: Option<Digest>,
+    deletes: bool,
+    runs: bool,
+    undoes_from: i64,
+    until: i64,
 }
 
 impl Record for Ledger {
@@ -51,6 +64,9 @@ impl Record for Ledger {
             source,
             log,
             stale,
+            resent,
+            doubts,
+            repaired,
             damaged,
         } = self.clone();
         if let Some(record) = damaged {
@@ -74,6 +90,9 @@ impl Record for Ledger {
             source: source.map(Source::from),
             log: log.map(Log::from),
             stale,
+            resent,
+            doubts: Vec::from_iter(doubts.into_iter().map(Doubt::from)),
+            repaired,
         };
         super::encode(first, second, bytes)
     }
@@ -96,8 +115,37 @@ impl Record for Ledger {
             source: second.source.map(Source::into),
             log: second.log.map(Log::into),
             stale: second.stale,
+            resent: second.resent,
+            doubts: Vec::from_iter(second.doubts.into_iter().map(Doubt::into)),
+            repaired: second.repaired,
             damaged: None,
         })
+    }
+}
+
+impl From<rules::Doubt> for Doubt {
+    fn from(doubt: rules::Doubt) -> Self {
+        Self {
+            request: doubt.request,
+            effect: doubt.effect,
+            deletes: doubt.deletes,
+            runs: doubt.runs,
+            undoes_from: doubt.undoes_from,
+            until: doubt.until,
+        }
+    }
+}
+
+impl From<Doubt> for rules::Doubt {
+    fn from(doubt: Doubt) -> Self {
+        Self {
+            request: doubt.request,
+            effect: doubt.effect,
+            deletes: doubt.deletes,
+            runs: doubt.runs,
+            undoes_from: doubt.undoes_from,
+            until: doubt.until,
+        }
     }
 }
 
