@@ -150,6 +150,7 @@ impl Author {
         let now = jiff::Timestamp::now().as_microsecond();
         let (key, entry) = Entry::of(self.reader.read(envelope).remove(0), self.ids.next(now));
         let cx = &mut Context {
+            suspicion: Default::default(),
             now,
             policy: &Policy {
                 retry_delay: Duration::ZERO,
@@ -166,6 +167,7 @@ impl Author {
         let next = entity.next(&mut ParentsPresent(answer.is_some()), cx);
         if let (Next::Send(op), Some(answer)) = (next, answer) {
             let settlement = Settlement::Answered {
+                unended: None,
                 answer,
                 cost: Cost::Attempt,
                 jitter: 0,

@@ -70,14 +70,9 @@ impl Replay {
 
 fn replay(entity: &mut Entity, rows: &[Entry], force: bool) -> Tally {
     let now = now();
-    // A retry's arrival is past by the relay's clock, whatever this host's says.
-    let due = |row: &Entry| match row.hold.state {
-        State::Retry => now.min(row.id.arrived),
-        _ => now,
-    };
     let outcomes: Vec<_> = rows
         .iter()
-        .map(|row| entity.replay(row, force, due(row)))
+        .map(|row| entity.replay(row, force, now))
         .collect();
     let queued = outcomes.iter().filter(|outcome| **outcome == Ok(true));
     Tally::of(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kinrelay::message::{Envelope, Op};
+use kinrelay::message::{Envelope, Key, Op};
 use kinrelay::rules::Answer;
 use kinrelay::target::{self, Target};
 use kinrelay::tls;
@@ -134,13 +134,11 @@ async fn a_request_that_has_timed_out_can_be_listened_to() {
 #[tokio::test]
 async fn a_409_while_the_first_try_runs_is_a_passing_failure() {
     let port = Port::reserve();
-    let flags = ["--route=create=POST /new", "--ok-when=status=409"];
+    let flags = ["--route=product.create=POST /new", "--ok-when=status==409"];
     let (listener, target) = (port.listen().await, target(&port, &flags));
-    let request = target::Request {
-        op: Op::Create,
-        first_try_runs: true,
-        ..request()
-    };
+    let mut request = request();
+    (request.op, request.first_try_runs) = (Op::Create, true);
+    request.changes[0].key = Key::new("product", "1");
     let serving = async move {
         let (mut stream, _) = listener.accept().await.unwrap();
         read_head(&mut stream).await;
