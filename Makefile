@@ -5,7 +5,7 @@ SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$|^. shellcheck shell' .ci $(wildcar
 # Most tests wait more than they compute.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build demo test test-slow test-manifests bench chaos lint compiler
+.PHONY: build demo test test-slow test-manifests bench sim chaos lint compiler
 
 build: compiler
 	cargo build --locked --release
@@ -17,6 +17,7 @@ demo: compiler
 test: lint demo
 	cargo test --locked --no-run
 	$(WITH_SERVERS) -- cargo test --locked
+	cargo test --locked --quiet --test sim -- --seconds 60
 	$(CHAOS) -- --seed 1 --rounds 3 --faults 5 --messages 3000 --jobs 1
 
 test-slow: compiler
@@ -31,6 +32,10 @@ bench: compiler
 	cargo bench --locked --bench speed --no-run
 	$(WITH_SERVERS) -- cargo bench --locked --quiet --bench speed -- $(ARGS)
 
+# For example: make sim ARGS='--seeds 50000'
+sim: compiler
+	cargo test --locked --quiet --profile sim --test sim -- $(ARGS)
+
 # For example: make chaos ARGS='--seed 7 --rounds 3 --kinds kill,freeze'
 chaos: compiler
 	cargo test --locked --release --test chaos --no-run
@@ -44,7 +49,7 @@ lint: compiler
 	cargo fmt --check
 	shellcheck --external-sources $(SCRIPTS)
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --test slow --test chaos -- -D warnings
+	cargo clippy --locked --test slow --test chaos --test sim -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --document-private-items
 
 # SQLite and the TLS library are partly C.

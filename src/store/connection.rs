@@ -10,7 +10,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Database, Executor, R
 use tokio::time::timeout;
 
 use super::sql::Script;
-use super::sqlite::Sqlite;
+use super::sqlite::{Memory, Sqlite};
 use super::table::{Cells, Table, Value};
 use super::{Location, Result, StoreError};
 
@@ -22,6 +22,7 @@ type Each<'a> = &'a mut (dyn FnMut(&dyn Cells) -> Result<()> + Send);
 
 enum Driver {
     Sqlite(Sqlite),
+    Memory(Memory),
     Postgres(PgConnection),
     MySql(MySqlConnection),
 }
@@ -82,7 +83,7 @@ impl Connection {
                 Some(Driver::Sqlite(connection)) => connection.close().await,
                 Some(Driver::Postgres(connection)) => _ = connection.close().await,
                 Some(Driver::MySql(connection)) => _ = connection.close().await,
-                None => {}
+                Some(Driver::Memory(_)) | None => {}
             }
         };
         _ = timeout(CLOSE_DEADLINE, closing).await;
@@ -95,6 +96,7 @@ impl Driver {
             Location::Sqlite(file) => Self::Sqlite(Sqlite::open(file).await.map_err(|error| {
                 StoreError::Unusable(format!("cannot open {location} ({error}); check that its folder exists and can be written"))
             })?),
+            Location::Memory(memory) => Self::Memory(memory.clone()),
             Location::Postgres(options) => Self::Postgres(options.connect().await?),
             Location::MySql(options) => Self::MySql(options.connect().await?),
         };
@@ -112,6 +114,7 @@ impl Driver {
                 .await?
                 .rows()
                 .try_for_each(|row| each(&row)),
+            Self::Memory(memory) => memory.run(script)?.rows().try_for_each(|row| each(&row)),
             Self::Postgres(connection) if script.bound.is_empty() => {
                 stream(connection, script.text, each).await
             }

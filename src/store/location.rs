@@ -9,12 +9,15 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
 use super::dialect::{Dialect, MYSQL, POSTGRES, SQLITE};
+use super::sqlite::Memory;
 use crate::database_url;
 
 /// Where a store is. It prints without credentials.
 #[derive(Clone)]
 pub enum Location {
     Sqlite(PathBuf),
+    /// No URL names it.
+    Memory(Memory),
     Postgres(Box<PgConnectOptions>),
     MySql(Box<MySqlConnectOptions>),
 }
@@ -76,7 +79,7 @@ impl Location {
 
     pub(super) fn dialect(&self) -> &'static Dialect {
         match self {
-            Self::Sqlite(_) => &SQLITE,
+            Self::Sqlite(_) | Self::Memory(_) => &SQLITE,
             Self::Postgres(_) => &POSTGRES,
             Self::MySql(_) => &MYSQL,
         }
@@ -87,6 +90,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (scheme, host, port, database) = match self {
             Self::Sqlite(file) => return write!(f, "sqlite://{}", file.display()),
+            Self::Memory(_) => return f.write_str("sqlite::memory:"),
             Self::Postgres(to) => ("postgres", to.get_host(), to.get_port(), to.get_database()),
             Self::MySql(to) => ("mysql", to.get_host(), to.get_port(), to.get_database()),
         };

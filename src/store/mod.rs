@@ -33,6 +33,7 @@ pub use location::Location;
 pub use read::{Found, Page, Query, Rows};
 pub use record::Record;
 pub use roster::RosterRow;
+pub use sqlite::Memory;
 pub use tenure::{Claim, Tenure};
 pub use upkeep::Awaited;
 

@@ -1,8 +1,10 @@
 //! The embedded database. Each connection has a thread, on which a whole script runs at once.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::thread;
 
+use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::{ToSqlOutput, ValueRef};
@@ -22,6 +24,28 @@ pub(super) struct Sqlite {
 }
 
 struct Worker(Connection);
+
+/// A database in memory, for simulations. Scripts run on the caller's thread and never wait. Its
+/// clones share one connection, so each must end its transaction before another is used.
+#[derive(Clone)]
+pub struct Memory(Arc<Mutex<Worker>>);
+
+impl Memory {
+    pub fn new() -> Result<Self> {
+        let worker = Connection::open_in_memory().and_then(Worker::new);
+        Ok(Self(Arc::new(Mutex::new(worker.map_err(refusal)?))))
+    }
+
+    pub(super) fn run(&self, script: Script) -> Result<Table> {
+        let worker = self.0.lock();
+        let result = worker.run(script);
+        // Elsewhere an error drops the connection, which does the same.
+        if result.is_err() && !worker.0.is_autocommit() {
+            worker.0.execute_batch("ROLLBACK").map_err(refusal)?;
+        }
+        result.map_err(refusal)
+    }
+}
 
 impl Sqlite {
     pub async fn open(file: &Path) -> Result<Self> {
@@ -62,10 +86,14 @@ impl Sqlite {
 }
 
 impl Worker {
-    fn open(file: &Path) -> rusqlite::Result<Self> {
-        let connection = Connection::open(file)?;
+    fn new(connection: Connection) -> rusqlite::Result<Self> {
         // Or a prepared statement may be planned again for each row of values.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        Ok(Self(connection))
+    }
+
+    fn open(file: &Path) -> rusqlite::Result<Self> {
+        let Self(connection) = Self::new(Connection::open(file)?)?;
         let room = rustix::fs::statvfs(file).map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize);
         let pages = log_pages(room);
         connection.pragma_update(None, "wal_autocheckpoint", pages)?;
@@ -139,11 +167,15 @@ async fn outcome<T>(work: oneshot::Receiver<rusqlite::Result<T>>) -> Result<T> {
     let ended = work
         .await
         .map_err(|_| StoreError::Unreachable("SQLite's thread has ended".to_owned()))?;
-    ended.map_err(|error| match error {
+    ended.map_err(refusal)
+}
+
+fn refusal(error: rusqlite::Error) -> StoreError {
+    match error {
         // It would quote the statement.
         rusqlite::Error::SqlInputError { msg, .. } => StoreError::Refused(msg),
         error => StoreError::Refused(error.to_string()),
-    })
+    }
 }
 
 #[cfg(test)]
