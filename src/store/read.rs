@@ -88,6 +88,22 @@ pub struct Found {
 }
 
 impl Found {
+    #[cfg(test)]
+    pub(crate) fn of(
+        entities: impl Iterator<Item = (Key, Ledger, Vec<Entry>)>,
+        parents: impl Iterator<Item = (Key, Standing)>,
+    ) -> Self {
+        let mut found = Self {
+            standings: parents.collect(),
+            ..Self::default()
+        };
+        for (key, ledger, held) in entities {
+            found.ledgers.insert(key.clone(), ledger);
+            found.held.insert(key, held);
+        }
+        found
+    }
+
     pub fn take_entity(&mut self, key: &Key) -> Entity {
         let ledger = self.ledgers.remove(key).unwrap_or_default();
         let held = self.held.remove(key).unwrap_or_default();

@@ -7,6 +7,7 @@ mod mending;
 mod moves;
 mod note;
 mod races;
+mod relay;
 mod script;
 mod shuffles;
 mod store;

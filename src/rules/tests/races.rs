@@ -1,5 +1,7 @@
 //! The write that records an accepted change loses a race.
 
+use std::collections::BTreeSet;
+
 use super::note::key;
 use super::world::World;
 use crate::rules::State;
@@ -48,9 +50,10 @@ fn against_an_older_change_it_is_sent_again() {
 }
 
 #[test]
-fn against_a_newer_change_it_is_kept_as_a_conflict() {
-    assert_eq!(race(2, false, sending(3)), (vec![3, 2], vec!["conflict"]));
-    assert_eq!(race(2, true, sending(3)), (vec![2, 3, 2], vec!["conflict"]));
+fn against_a_newer_change_that_one_is_sent_again() {
+    assert_eq!(race(2, false, sending(3)), (vec![3, 2, 3], vec![]));
+    // The winner, which sent the stored row too, does not know which request has ended.
+    assert_eq!(race(2, true, sending(3)), (vec![2, 3, 2, 3, 3], vec![]));
 }
 
 #[test]
@@ -69,30 +72,47 @@ fn a_masters_delete_that_raced_its_list_is_sent_again_after_the_rows_deletes() {
 }
 
 #[test]
-fn what_is_sent_again_keeps_its_idempotency_key() {
-    let mut world = World::reading(&format!("{FLAGS} --order order=clock"));
-    world.race("order.updated", &order(2), false, sending(1));
-    let keys = Vec::from_iter(world.sent.iter().map(|sent| sent.idempotency_key));
-    assert!(
-        keys.len() == 3 && keys[1] == keys[2] && keys[0] != keys[1],
-        "{keys:?}"
-    );
+fn what_is_sent_again_is_marked_and_has_a_new_idempotency_key() {
+    for (own, other) in [(2, 1), (1, 2)] {
+        let mut world = World::reading(FLAGS);
+        world.race("order.updated", &order(own), false, sending(other));
+        let keys = BTreeSet::from_iter(world.sent.iter().map(|sent| sent.idempotency_key));
+        let marks = Vec::from_iter(world.sent.iter().map(|sent| sent.is_repair));
+        assert_eq!((keys.len(), marks), (3, vec![false, false, true]));
+    }
 }
 
 #[test]
-fn without_versions_a_create_that_came_last_is_a_conflict_only_after_another_change() {
-    let create = r#"{"id":1}"#;
-    for (update, reasons) in [
-        (None, vec![]),
-        (Some(r#"{"id":1,"paid":true}"#), vec!["conflict"]),
-    ] {
-        let mut world = World::reading("--kind order");
-        world.race("order.created", create, false, |world| {
-            world.publish("order.created", create);
-            update.inspect(|body| world.publish("order.updated", body));
-        });
-        assert_eq!(world.reasons(State::Skipped), reasons);
-    }
+fn without_versions_a_create_that_came_last_is_followed_by_what_it_overwrote() {
+    let (create, update) = (r#"{"id":1}"#, r#"{"id":1,"paid":true}"#);
+    let mut world = World::reading("--kind order");
+    world.race("order.created", create, false, |world| {
+        world.publish("order.created", create);
+        world.publish("order.updated", update);
+    });
+    assert_eq!(world.state()["order:1"], update);
+    assert!(world.stored(State::Skipped).is_empty() && world.stored(State::Kept).is_empty());
+}
+
+#[test]
+fn where_every_change_counts_all_since_are_sent_again_in_order() {
+    let mut world = World::reading(&format!("{FLAGS} --deliver every"));
+    world.race("order.updated", &order(1), false, |world| {
+        (2..=4).for_each(|version| sending(version)(world));
+    });
+    let bodies = Vec::from_iter(world.sent.iter().map(|sent| sent.body.clone()));
+    assert_eq!(bodies, [2, 3, 4, 1, 2, 3, 4].map(order));
+}
+
+#[test]
+fn a_delta_is_not_sent_twice_but_reported() {
+    let mut world = World::reading(&format!("{FLAGS} --order order=strict"));
+    world.publish("order.created", &order(1));
+    world.race("order.updated", &order(2), false, |world| {
+        (2..=3).for_each(|version| sending(version)(world));
+    });
+    assert_eq!(world.sent.len(), 4);
+    assert_eq!(world.reasons(State::Skipped), ["conflict"]);
 }
 
 #[test]

@@ -1,44 +1,42 @@
-//! A store in memory. It keeps bytes, so a rule that leaned on anything unsaved would fail here.
+//! A store in memory. It keeps only what survives encoding, so a rule that leaned on anything unsaved would fail here.
 
 use std::collections::BTreeMap;
 
 use crate::message::{Digest, Key, Message};
 use crate::rules::*;
-use crate::store::Record;
+use crate::store::{Found, Page, Query, Record, Rows, Stored};
 
 #[derive(Default)]
 pub struct Tables {
-    ledgers: BTreeMap<Key, Vec<u8>>,
-    rows: BTreeMap<EntryId, (Key, Vec<u8>, Message)>,
+    ledgers: BTreeMap<Key, Ledger>,
+    rows: BTreeMap<EntryId, (Key, Entry, Message)>,
     receipts: BTreeMap<(Key, Digest), (u32, usize)>,
     /// How many receipts have been written, which dates each.
     written: usize,
-    /// Decides when the relay dies while it waits to hear of a parent.
+    pub commits: usize,
+    /// The note of the one relay that others are to know of, and whether that is now writing.
+    pub peer: Option<Note>,
+    pub takes_peer: bool,
+    /// Decides when the relay dies while it waits for a read.
     pub crashes: Option<fastrand::Rng>,
 }
 
 impl Tables {
     fn ledger(&self, key: &Key) -> Ledger {
-        self.ledgers
-            .get(key)
-            .map(|bytes| Record::decode(bytes).unwrap())
-            .unwrap_or_default()
+        self.ledgers.get(key).cloned().unwrap_or_default()
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Key, Entry)> {
-        self.rows
-            .values()
-            .map(|(key, bytes, _)| (key, Record::decode(bytes).unwrap()))
+    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Entry)> {
+        self.rows.values().map(|(key, entry, _)| (key, entry))
     }
 
     pub fn entity(&self, key: &Key) -> Entity {
-        let own = self.rows.values().filter(|(of, ..)| of == key);
-        let own = own.map(|(_, bytes, _)| Entry::decode(bytes).unwrap());
-        Entity::new(
-            key.clone(),
-            self.ledger(key),
-            own.filter(|entry| entry.hold.state.is_held()).collect(),
-        )
+        Entity::new(key.clone(), self.ledger(key), self.held(key))
+    }
+
+    fn held(&self, key: &Key) -> Vec<Entry> {
+        let own = self.entries().filter(|(of, entry)| *of == key && entry.hold.state.is_held());
+        own.map(|(_, entry)| entry.clone()).collect()
     }
 
     pub fn ids(&self) -> Vec<EntryId> {
@@ -50,12 +48,44 @@ impl Tables {
     }
 
     pub fn has(&self, key: &Key) -> bool {
-        self.ledger(key).standing.is_present()
+        self.ledgers.get(key).is_some_and(|it| it.standing.is_present())
     }
 
-    pub fn receipt(&self, key: &Key, entry: &Entry) -> Option<u32> {
-        let receipt = self.receipts.get(&(key.clone(), entry.receipt()?));
-        receipt.map(|(epoch, _)| *epoch)
+    pub fn crashes(&mut self) -> bool {
+        self.crashes.as_mut().is_some_and(|luck| luck.u8(..4) == 0)
+    }
+
+    pub fn read(&self, query: &Query) -> Found {
+        let entities = query.entities.iter().map(|key| (key.clone(), self.ledger(key), self.held(key)));
+        let parents = query.parents.iter().map(|key| (key.clone(), self.ledger(key).standing));
+        let mut found = Found::of(entities, parents);
+        let epoch = |receipt| self.receipts.get(receipt).map(|(epoch, _)| *epoch);
+        found.receipts = query.receipts.iter().map(epoch).collect();
+        let message = |id: &EntryId| Some((*id, self.rows.get(id)?.2.clone()));
+        found.messages = query.messages.iter().filter_map(message).collect();
+        for &(first, last) in &query.spans {
+            let within = |id: EntryId| id.writer == first.writer && (first..=last).contains(&id);
+            if self.entries().any(|(_, it)| it.hold.state.is_held() && within(it.id)) {
+                found.occupied.insert(first);
+            }
+        }
+        found.pages = query.pages.iter().map(|page| self.page(page)).collect();
+        found.peers = Vec::from_iter(self.peer.clone());
+        found
+    }
+
+    fn page(&self, Page { rows, limit }: &Page) -> Vec<Stored> {
+        let (Rows::Due { after, .. } | Rows::Orphans { after, .. }) = rows;
+        let wanted = self.entries().filter(|(_, Entry { hold, .. })| match rows {
+            Rows::Due { state, until, .. } => hold.state == *state && hold.at <= *until,
+            Rows::Orphans { parents, .. } => hold.awaits.as_ref().is_some_and(|it| parents.contains(it)),
+        });
+        let wanted = wanted.map(|(key, entry)| Stored { key: key.clone(), entry: entry.clone() });
+        let mut page = Vec::from_iter(wanted.filter(|it| Some(it.cursor()) > *after));
+        let by_parent = matches!(rows, Rows::Orphans { .. });
+        page.sort_by_key(|it| (it.entry.hold.awaits.clone().filter(|_| by_parent), it.cursor()));
+        page.truncate(*limit);
+        page
     }
 
     /// Lets all receipts expire but the `newest`.
@@ -64,7 +94,16 @@ impl Tables {
             .retain(|_, (_, age)| *age + newest > self.written);
     }
 
-    pub fn commit(&mut self, write: Write) {
+    /// Says whether the write held.
+    pub fn commit(&mut self, write: Write) -> bool {
+        if write.key.is_anonymous() {
+            self.peer = write.notes.last().filter(|_| self.takes_peer).cloned().or(self.peer.take());
+            return true;
+        }
+        if (write.ledger.as_ref()).is_some_and(|it| it.revision != self.ledger(&write.key).revision + 1) {
+            return false;
+        }
+        self.commits += usize::from(!write.is_empty());
         let Write {
             key,
             ledger,
@@ -74,22 +113,21 @@ impl Tables {
             ..
         } = write;
         if let Some(ledger) = ledger {
-            assert_eq!(ledger.revision, self.ledger(&key).revision + 1);
             self.ledgers
-                .insert(key.clone(), ledger.encode(Vec::new()).unwrap());
+                .insert(key.clone(), as_stored(&ledger));
         }
         for row in rows {
             match row {
                 Row::Insert(key, entry) => {
                     let row = (
                         key,
-                        entry.encode(Vec::new()).unwrap(),
+                        as_stored(&*entry),
                         entry.message.unwrap(),
                     );
                     assert!(self.rows.insert(entry.id, row).is_none());
                 }
                 Row::Update(entry) => {
-                    self.rows.get_mut(&entry.id).unwrap().1 = entry.encode(Vec::new()).unwrap()
+                    self.rows.get_mut(&entry.id).unwrap().1 = as_stored(&*entry)
                 }
                 Row::Delete(entry) => assert!(self.rows.remove(&entry.id).is_some()),
             }
@@ -109,28 +147,10 @@ impl Tables {
             };
             assert!(called, "stranded: {front:?}");
         }
+        true
     }
 }
 
-impl Surroundings for Tables {
-    fn is_present(&mut self, parent: &Key, _: &Entry) -> Option<bool> {
-        let dies = self.crashes.as_mut().is_some_and(|luck| luck.u8(..4) == 0);
-        (!dies).then(|| self.has(parent))
-    }
-
-    fn stand_in(&mut self, _: &Key, _: &Entry) -> Option<Next> {
-        None
-    }
-
-    fn any_held(&mut self, spans: &[(EntryId, EntryId)]) -> Option<bool> {
-        let within = |entry: &Entry| {
-            spans
-                .iter()
-                .any(|(first, last)| (first..=last).contains(&&entry.id))
-        };
-        Some(
-            self.entries()
-                .any(|(_, entry)| entry.hold.state.is_held() && within(&entry)),
-        )
-    }
+fn as_stored<T: Record>(record: &T) -> T {
+    T::decode(&record.encode(Vec::new()).unwrap()).unwrap()
 }

@@ -1,13 +1,15 @@
-//! One relay without I/O, which reads an entity back from its store before every step.
+//! A store and a service. Each step has a new relay, so that nothing unsaved can carry over.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::note::Note;
+use super::relay::{Pause, Relay};
 use super::store::Tables;
 use crate::message::tests::reader;
 use crate::message::{Change, Digest, Envelope, Facts, Key, Op, Reader};
+use crate::pipeline::Dispatch;
 use crate::rules::*;
 
 const HOUR: Time = 3_600_000_000;
@@ -19,6 +21,7 @@ pub struct Sent {
     pub body: String,
     pub facts: Facts,
     pub idempotency_key: Option<Digest>,
+    pub is_repair: bool,
     pub accepted: bool,
 }
 
@@ -32,15 +35,14 @@ pub struct World {
     reader: Arc<Reader>,
     pub policy: Policy,
     pub service: Service,
-    pub suspicion: Suspicion,
     pub sent: Vec<Sent>,
     pub outcomes: Vec<(Outcome, Reason)>,
-    pub commits: usize,
 }
 
 impl World {
     pub fn new() -> Self {
-        static PLAIN: LazyLock<Arc<Reader>> = LazyLock::new(|| Arc::new(reader("")));
+        const FLAGS: &str = "--kind product --kind sku --parent sku=product:/product";
+        static PLAIN: LazyLock<Arc<Reader>> = LazyLock::new(|| Arc::new(reader(FLAGS)));
         Self::with(PLAIN.clone())
     }
 
@@ -63,10 +65,8 @@ impl World {
                 remember: Duration::from_secs(7 * 86_400),
             },
             service: Box::new(|_, _| Answer::Accepted),
-            suspicion: Suspicion::default(),
             sent: Vec::new(),
             outcomes: Vec::new(),
-            commits: 0,
         }
     }
 
@@ -110,42 +110,37 @@ impl World {
         stored: bool,
         meanwhile: impl FnOnce(&mut Self),
     ) {
-        self.now += 1;
         let change = self.read(routing_key, body).remove(0);
-        let (key, entry) = Entry::of(change, self.ids.next(self.now));
+        let mut relay = self.start();
         if stored {
-            self.tables
-                .commit(Write::deferring(&key, [entry.clone()], self.now));
+            let (key, entry) = Entry::of(change, self.ids.next(self.now));
+            self.tables.commit(Write::deferring(&key, [entry], 0));
+        } else {
+            relay.deliver(change);
         }
-        let (mut entity, message) = (self.tables.entity(&key), entry.message.clone().unwrap());
-        let mut arrival = (!stored).then_some(entry);
-        let (tables, mut cx) = self.context();
-        match &arrival {
-            Some(entry) => entity.admit(Box::new(entry.clone()), None, &cx),
-            None => entity.admit_deferred(None, &cx),
-        }
-        entity.supply(entity.front().unwrap().id, message);
-        let Next::Send(op) = entity.next(tables, &mut cx) else {
-            panic!("{body} is not ready");
-        };
-        let taken = entity.sent(op, &answered(Answer::Accepted, Cost::Nothing));
+        self.tables.takes_peer = true;
+        assert!(self.run(&mut relay) == Pause::Request, "{body} is not ready");
+        self.tables.takes_peer = false;
         meanwhile(self);
-        self.send(&mut entity, op);
-
-        let mut entity = self.tables.entity(&key);
-        let settled = entity.reconcile(&taken.unwrap(), arrival.as_mut(), &mut self.context().1) == Reconciled::Settled;
-        self.commit(&mut entity);
-        // Once that is committed the relay may stop, and leave the rest to what falls due.
-        if let Some(arrival) = arrival.filter(|_| !settled) {
-            self.work(&key, Some(arrival));
-        }
+        self.finish(&mut relay);
+        self.tables.peer = None;
         self.wait();
     }
 
     pub fn arrive(&mut self, change: Change) {
-        self.now += 1;
-        let (key, entry) = Entry::of(change, self.ids.next(self.now));
-        self.work(&key, Some(entry));
+        loop {
+            let mut relay = self.start();
+            relay.deliver(change.clone());
+            // After a crash, the broker delivers again what was not acked.
+            if self.finish(&mut relay) == Pause::Idle || !relay.unacked {
+                return;
+            }
+        }
+    }
+
+    /// Those that wrote more than notes.
+    pub fn commits(&self) -> usize {
+        self.tables.commits
     }
 
     /// Lets time pass until nothing more happens.
@@ -159,30 +154,9 @@ impl World {
     /// Lets an hour pass, and takes up what is due or the sweep finds. Says whether anything came of it.
     pub fn step(&mut self) -> bool {
         self.now += HOUR;
-        let timed = |entry: &Entry| {
-            entry.hold.state == State::Orphan && self.policy.orphan_timeout.is_some()
-        };
-        let swept = |entry: &Entry| {
-            entry
-                .hold
-                .awaits
-                .as_ref()
-                .is_some_and(|parent| self.tables.has(parent))
-        };
-        let due = |entry: &Entry| {
-            matches!(entry.hold.state, State::Retry | State::Kept) && entry.hold.at <= self.now
-                || timed(entry)
-                || swept(entry)
-        };
-        let due: BTreeSet<Key> = self
-            .tables
-            .entries()
-            .filter(|(_, entry)| due(entry))
-            .map(|(key, _)| key.clone())
-            .collect();
         let progress = |world: &Self| (world.outcomes.len(), world.tables.ids());
         let before = progress(self);
-        due.iter().for_each(|key| self.work(key, None));
+        self.sweep();
         before != progress(self)
     }
 
@@ -198,7 +172,6 @@ impl World {
         let mut entity = self.tables.entity(key);
         let result = change(&mut entity, self.now);
         self.commit(&mut entity);
-        self.wake(key);
         result
     }
 
@@ -213,7 +186,7 @@ impl World {
             .tables
             .entries()
             .filter(|(_, entry)| entry.hold.state == state);
-        for (key, entry) in Vec::from_iter(rows.map(|(key, entry)| (key.clone(), entry))) {
+        for (key, entry) in Vec::from_iter(rows.map(|(key, entry)| (key.clone(), entry.clone()))) {
             self.now += 1;
             let mut entity = self.tables.entity(&key);
             match state {
@@ -232,7 +205,7 @@ impl World {
     pub fn stored(&self, state: State) -> Vec<Entry> {
         self.tables
             .entries()
-            .map(|(_, entry)| entry)
+            .map(|(_, entry)| entry.clone())
             .filter(|entry| entry.hold.state == state)
             .collect()
     }
@@ -260,101 +233,61 @@ impl World {
         state
     }
 
-    fn work(&mut self, key: &Key, mut arrival: Option<Entry>) {
-        let mut entity = self.tables.entity(key);
-        let unacked = arrival.clone();
+    fn start(&mut self) -> Relay {
+        self.now += 1;
+        Relay::start(&self.policy, &self.reader, self.now)
+    }
+
+    fn sweep(&mut self) {
+        let is_waiting = |entry: &Entry| entry.hold.state.is_held() && entry.hold.state != State::Dead;
+        if self.tables.entries().any(|(_, entry)| is_waiting(entry)) {
+            let mut relay = self.start();
+            relay.sweep(&self.tables);
+            self.finish(&mut relay);
+        }
+    }
+
+    fn run(&mut self, relay: &mut Relay) -> Pause {
+        let pause = relay.run(&mut self.tables, &mut self.outcomes);
+        self.now = self.now.max(relay.time());
+        pause
+    }
+
+    fn finish(&mut self, relay: &mut Relay) -> Pause {
         loop {
-            let (tables, mut cx) = self.context();
-            let receipt = |entry: &Entry| tables.receipt(key, entry);
-            for receipt in entity.deferred().map(receipt).collect::<Vec<_>>() {
-                entity.admit_deferred(receipt, &cx);
+            for request in std::mem::take(&mut relay.requests) {
+                let (number, answer) = (request.request, self.serve(request));
+                relay.answer(number, answer, self.now);
             }
-            if let Some(entry) = arrival.take() {
-                let receipt = receipt(&entry);
-                entity.admit(Box::new(entry), receipt, &cx);
+            match self.run(relay) {
+                Pause::Request => {}
+                pause => return pause,
             }
-            match entity.next(tables, &mut cx) {
-                Next::Message(id) => entity.supply(id, self.tables.message(id)),
-                Next::Send(op) => {
-                    self.commit(&mut entity);
-                    self.send(&mut entity, op);
-                    self.commit(&mut entity);
-                    if entity.ledger().standing.is_present() {
-                        self.wake(key);
-                    }
-                    entity = self.tables.entity(key);
-                }
-                Next::Nothing | Next::Resting => break,
-                Next::Pending => {
-                    self.commit(&mut entity);
-                    // The broker delivers again what was not stored.
-                    let unstored = entity.front().is_some_and(|front| !front.is_stored());
-                    return if unstored {
-                        self.work(key, unacked)
-                    };
-                }
-            }
-        }
-        self.commit(&mut entity);
-    }
-
-    fn wake(&mut self, parent: &Key) {
-        let orphans = self
-            .tables
-            .entries()
-            .filter(|(_, entry)| entry.hold.awaits.as_ref() == Some(parent));
-        let orphans: BTreeSet<Key> = orphans.map(|(key, _)| key.clone()).collect();
-        if self.tables.has(parent) {
-            orphans.iter().for_each(|orphan| self.work(orphan, None));
         }
     }
 
-    fn send(&mut self, entity: &mut Entity, op: Op) {
-        let front = entity.front().unwrap();
-        let body = String::from_utf8(front.message.as_ref().unwrap().payload().to_vec()).unwrap();
+    fn serve(&mut self, request: Dispatch) -> Answer {
+        let Ok([item]) = <[_; 1]>::try_from(request.items) else {
+            panic!("a request has several items");
+        };
+        let body = String::from_utf8(item.change.message.payload().to_vec()).unwrap();
         let answer = (self.service)(&self.sent, &body);
         self.sent.push(Sent {
-            key: entity.key().clone(),
-            op,
+            key: item.change.key,
+            op: item.op,
             body,
-            facts: front.facts.clone(),
-            idempotency_key: idempotency_key("shop", entity.key(), front, entity.ledger()),
+            facts: item.change.facts,
+            idempotency_key: item.idempotency_key,
+            is_repair: item.is_repair,
             accepted: answer == Answer::Accepted,
         });
-        let cost = if matches!(answer, Answer::Unwell { .. }) {
-            Cost::Nothing
-        } else {
-            Cost::Attempt
-        };
-        entity.answered(op, &answered(answer, cost), &mut self.context().1);
+        answer
     }
 
     fn commit(&mut self, entity: &mut Entity) {
         let mut write = entity.save();
         self.outcomes.extend(write.outcomes.drain(..));
-        self.commits += usize::from(!write.is_empty());
-        self.tables.commit(write);
-    }
-
-    fn context(&mut self) -> (&mut Tables, Context<'_>) {
-        let cx = Context {
-            now: self.now,
-            policy: &self.policy,
-            ids: &mut self.ids,
-            reader: &self.reader,
-            suspicion: self.suspicion,
-        };
-        (&mut self.tables, cx)
-    }
-}
-
-fn answered(answer: Answer, cost: Cost) -> Settlement {
-    Settlement::Answered {
-        answer,
-        cost,
-        jitter: 0,
-        well_at: 0,
-        unended: None,
+        assert!(self.tables.commit(write));
     }
 }
 
