@@ -18,17 +18,19 @@ on_every_engine!(
 );
 
 const NAME: &str = "shop";
-/// Nothing in a dump may expire.
+/// Nothing in a dump may expire. Only `--consumers one` writes and reads a roster.
 const FLAGS: &str = "--kind order --kind line --children order=line:/lines --kind stock \
-    --items stock=/rows --parent stock=sku:/sku --remember 36500d --journal forever";
+    --items stock=/rows --parent stock=sku:/sku --remember 36500d --journal forever \
+    --consumers one";
 
 /// Each table with its columns. Those in capitals are integers, and the first orders the rows.
-const TABLES: [(&str, &str); 5] = [
+const TABLES: [(&str, &str); 6] = [
     ("kinrelay_names", "name ledger_id holder HELD_UNTIL NUDGES"),
     ("kinrelay_ledger", "entity REVISION STANDING record"),
     ("kinrelay_receipts", "receipt EXPIRES EPOCH"),
     ("kinrelay_messages", "id place turn awaits entry message"),
     ("kinrelay_notes", "note NOTED detail"),
+    ("kinrelay_rosters", "name STAMP record"),
 ];
 
 async fn scene(engine: Engine) -> Scene {
