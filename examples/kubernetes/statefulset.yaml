@@ -33,7 +33,7 @@ spec:
           type: RuntimeDefault
       initContainers:
         - name: kinrelay
-          image: kinrelay:0.1.0
+          image: kinrelay:0.2.0-dev
           # This makes it a sidecar, started before the service and stopped after it.
           restartPolicy: Always
           args:
@@ -108,7 +108,7 @@ spec:
       containers:
         # Your service goes here. It keeps the preStop hook and the socket's volume.
         - name: shop
-          image: kinrelay-shop:0.1.0
+          image: kinrelay-shop:0.2.0-dev
           args: [/run/shop/shop.sock]
           lifecycle:
             # Holds back the service's SIGTERM until the relay's last request has been answered.
