@@ -13,7 +13,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout_at;
 
 use super::Settings;
-use super::resend::resend_deletes;
+use super::resend::{Pruner, resend_deletes};
 use super::version_sources::check_version_sources;
 use crate::clock::now;
 use crate::message::Key;
@@ -78,7 +78,7 @@ impl Sweep {
 impl Upkeep {
     /// Never returns. The pipeline reports a store that is away, so errors here only end a step.
     pub async fn run(&mut self) {
-        let mut sweep = Sweep::default();
+        let (mut sweep, mut pruner) = (Sweep::default(), Pruner::default());
         let (mut next_poll, mut next_prune) = (Instant::now(), Instant::now());
         loop {
             let started = Instant::now();
@@ -97,7 +97,7 @@ impl Upkeep {
                 next_poll = started + BETWEEN_PASSES;
             }
             if started >= next_prune {
-                next_prune = match self.prune().await {
+                next_prune = match self.prune(&mut pruner).await {
                     // Pruning must keep up with the fastest traffic.
                     Ok(true) => Instant::now() + started.elapsed() * 2,
                     _ => started + PRUNE_EVERY.min(self.settings.policy.remember / 2),
@@ -152,7 +152,7 @@ impl Upkeep {
     }
 
     /// Says whether there is more to prune.
-    async fn prune(&mut self) -> Result<bool, StoreError> {
+    async fn prune(&mut self, pruner: &mut Pruner) -> Result<bool, StoreError> {
         let now = now();
         let mut most = self.store.prune_receipts(now, PAGE).await?;
         let kept = [
@@ -161,11 +161,9 @@ impl Upkeep {
         ];
         for (state, span) in kept {
             if let Some(span) = span {
-                most = most.max(
-                    self.store
-                        .prune_history(state, now - micros(span), PAGE)
-                        .await?,
-                );
+                let (cutoff, well_at) = (now - micros(span), self.well_at.get());
+                let step = pruner.step(&mut self.store, state, cutoff, well_at, PAGE);
+                most = most.max(step.await?);
             }
         }
         if most < PAGE {

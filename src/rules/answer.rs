@@ -50,6 +50,10 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub(super) fn is_not_found(&self) -> bool {
+        matches!(self.status, Some(404 | 410))
+    }
+
     /// How much of an answer's body is kept.
     pub const EXCERPT: usize = 1024;
 

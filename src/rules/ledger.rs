@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::log::DAY;
-use super::{Entry, EntryId, Log, Replay, Time};
+use super::{Entry, EntryId, Log, Reason, Replay, Time};
 use crate::message::{Digest, Key, Op, Order, Origin, Source, Version};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -67,6 +67,8 @@ pub struct Ledger {
     pub log: Option<Log>,
     /// How many changes have been stale since the last that was accepted.
     pub stale: u32,
+    /// The last change was a delete that met a 404, and may have done nothing.
+    pub absent: bool,
     /// A record that cannot be decoded. It stays as it is, and only the revision and the standing
     /// are known.
     pub damaged: Option<Box<[u8]>>,
@@ -116,6 +118,7 @@ impl Ledger {
             (_, Op::Delete) => Standing::Deleted,
             _ => Standing::Live,
         };
+        self.absent = matches!(entry.tries.failure, Some((Reason::Absent, _)));
         self.updated = self.updated.max(now);
         if entry.replay == Replay::Journal || facts.origin == Origin::Placeholder {
             return;

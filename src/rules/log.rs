@@ -133,16 +133,20 @@ fn is_reset(entry: &Entry, tail: &Tail, mark: &Mark) -> bool {
         mark.source.unwrap_or_default(),
     );
     if !matches!(entry.facts.order, Order::Position | Order::Snapshot) {
-        // A column of the row starts again only with the row.
-        return tail.deleted && entry.facts.op == Op::Create && new.time >= old.time;
+        // A column of the row starts again only with the row. If this is a replay, the ledger
+        // must go back with it, or the changes that follow would be sent without it.
+        return tail.deleted && entry.facts.op == Op::Create;
     }
+    // No shuffle reaches so far. A replay may, but then all that came after it follows.
+    let far_back = (entry.facts.version.as_ref()).is_some_and(|it| it.is_files_from(mark.version));
     match (mark.source, mark.arrived) {
         (Some(_), _) => {
             let moved = new
                 .server
                 .zip(old.server)
                 .is_some_and(|(new, old)| new != old);
-            moved || new.time.zip(old.time).is_some_and(|(new, old)| new > old)
+            let later = |(new, old)| new > old || new == old && far_back;
+            moved || new.time.zip(old.time).is_some_and(later)
         }
         // Format 1 has no source, and has a time in milliseconds for a flattened event.
         (None, Some(arrived)) => {
@@ -152,7 +156,7 @@ fn is_reset(entry: &Entry, tail: &Tail, mark: &Mark) -> bool {
                 .and_then(|ms| Time::try_from(ms).ok()?.checked_mul(1000));
             let is_time =
                 micros.is_some_and(|at| (arrived - 10 * YEAR..arrived + DAY).contains(&at));
-            is_time || new.time > Some(arrived)
+            is_time || far_back || new.time > Some(arrived)
         }
         (None, None) => false,
     }

@@ -16,7 +16,7 @@ const MAX_SECONDS: i128 = 100_000_000_000;
 pub(super) struct Event<'a> {
     /// Empty where it shows a time.
     source: &'a str,
-    time: Option<i128>,
+    pub time: Option<i128>,
     pub shown: &'a str,
 }
 

@@ -65,6 +65,9 @@ impl Link {
         let summary = match entry.zip(row.as_ref()) {
             _ if cause == Cause::Damaged => "has a stored row that cannot be decoded".to_owned(),
             Some((entry, row)) => held(entry, row),
+            None if entity.ledger().absent => {
+                "has been deleted, though the service answered that it was absent".to_owned()
+            }
             None => standing(entity.ledger().standing).to_owned(),
         };
         Self {

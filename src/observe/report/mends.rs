@@ -122,6 +122,21 @@ pub(super) fn repairs(entity: &Entity) -> Vec<Mend> {
     [forget].into_iter().chain(discards).flatten().collect()
 }
 
+/// A delete that met a 404 may have done nothing.
+pub(super) fn repeat_delete(root: &Entity, history: &[Stored], cause: Cause) -> Option<Mend> {
+    let (key, ledger) = (root.key(), root.ledger());
+    let mut entries = history.iter().map(|stored| &stored.entry);
+    let delete = entries.find(|entry| entry.id.arrived == ledger.arrived)?;
+    let (list, row) = (list_name(delete.hold.state), delete.id.to_string());
+    let its_row = ["--kind", key.kind(), "--id", key.id(), "--row", &row];
+    (cause == Cause::Deleted && ledger.absent).then(|| {
+        mend(
+            "If the service still has it",
+            &[&["replay", list], &its_row],
+        )
+    })
+}
+
 /// A conflict may be a real change, and then it is what the service lacks.
 pub(super) fn undo_skip(root: &Entity, history: &[Stored], cause: Cause) -> Option<Mend> {
     let settled = matches!(cause, Cause::Present | Cause::Deleted | Cause::Missing);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::mends::{mends, undo_skip};
+use super::mends::{mends, repeat_delete, undo_skip};
 use super::{Cause, Link, Mend, Moment, Name, Row};
 use crate::message::Key;
 use crate::rules::Entity;
@@ -68,7 +68,9 @@ pub async fn why(store: &mut Store, key: &Key) -> Result<Why> {
     }
     let root = root.as_ref().unwrap_or(&subject);
     let mut mends = mends(root, cause, chain.iter().rev().nth(1));
-    mends.extend(undo_skip(root, &history(store, root.key()).await?, cause));
+    let past = history(store, root.key()).await?;
+    mends.extend(undo_skip(root, &past, cause));
+    mends.extend(repeat_delete(root, &past, cause));
 
     others.retain(|other| seen.insert(other.clone()));
     let query = Query {

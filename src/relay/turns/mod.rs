@@ -165,10 +165,13 @@ async fn agree(store: &mut Store, report: &Report) -> Result<Agreed, StoreError>
         let asked = Instant::now();
         let row = store.roster().await?;
         let answered = Instant::now();
-        let before = match row.record.as_slice() {
-            [] => Roster::default(),
-            record => serde_json::from_slice(record).map_err(corrupt)?,
-        };
+        // Each replica enters itself again with its next step.
+        let before = serde_json::from_slice(&row.record).unwrap_or_else(|_| {
+            if !row.record.is_empty() {
+                tracing::warn!("the roster of turns cannot be decoded, and is started afresh");
+            }
+            Roster::default()
+        });
         let mut roster = before.clone();
         roster.step(report, row.read_at);
         let record = || serde_json::to_vec(&roster).map_err(corrupt);

@@ -31,6 +31,11 @@ impl Entity {
         if place.is_some() {
             entry.log = None;
         }
+        if self.repeats_absent(&entry, place) {
+            // As an operator's replay, it gets past its receipt and has a new idempotency key.
+            (entry.replay, entry.since) = (Replay::Allow, cx.now.max(entry.id.arrived + 1));
+            entry.touch();
+        }
         let in_turn = matches!(place, Some(Place::InTurn(_)));
         // An operator's replay and a master's list are never mere copies.
         let listed = matches!(entry.facts.origin, Origin::Listed { .. });

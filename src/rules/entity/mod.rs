@@ -368,7 +368,7 @@ impl Entity {
 
     /// Skips an entry that is below the ledger's version.
     fn skip_stale(&mut self, entry: Box<Entry>, now: Time) {
-        if !self.is_repeat(&entry, Reason::Stale) && !entry.is_replayed() {
+        if !self.is_repeat(&entry, Reason::Stale) && !self.is_known_to_be_old(&entry, now) {
             self.ledger.stale = self.ledger.stale.saturating_add(1);
             self.revised = true;
             if self.ledger.stale.is_multiple_of(STALE_RUN) {

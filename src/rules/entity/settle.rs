@@ -71,7 +71,7 @@ impl Entity {
             Answer::Unanswered(reply) => (Reason::Unanswered, reply),
         };
         let attempts = self.note_failure(reason, reply, *cost, cx);
-        if reply.status == Some(404) {
+        if reply.is_not_found() {
             let since = Some(*well_at).filter(|&at| at > 0);
             self.doubt_deletes(since.unwrap_or(cx.now - UNSEEN), cx.now);
         }
@@ -158,7 +158,7 @@ impl Entity {
         settlement: &Settlement,
         cx: &mut Context,
     ) {
-        let met_404 = (entry.tries.failure.as_ref()).is_some_and(|(_, it)| it.status == Some(404));
+        let met_404 = (entry.tries.failure.as_ref()).is_some_and(|(_, it)| it.is_not_found());
         let reason = match settlement {
             Settlement::Existing => Reason::Existing,
             Settlement::Answered {

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use super::{Context, Entity};
 use crate::message::{Consumers, Op, Order, Origin};
-use crate::rules::log::{Mark, Place, Tail, place};
-use crate::rules::{Entry, Replay, Standing, micros};
+use crate::rules::log::{DAY, Mark, Place, Tail, place};
+use crate::rules::{Entry, Replay, Standing, Time, micros};
 
 impl Entity {
     /// Where `entry` belongs, if it comes from a log. `receipt` is the epoch of the one that it has.
@@ -40,6 +40,25 @@ impl Entity {
         let ties = |other: &Entry| entry.compare(other.firm_version()) == Some(Ordering::Equal);
         (entry.compare(self.ledger.version.as_ref())).is_none_or(Ordering::is_gt)
             && !self.line.iter().any(ties)
+    }
+
+    /// Whether more than its version says that a stale `entry` is a replay, so that it casts no
+    /// doubt on the ledger.
+    pub(super) fn is_known_to_be_old(&self, entry: &Entry, now: Time) -> bool {
+        let latest = self.tail().mark.and_then(|mark| mark.source?.time);
+        let times = entry.source_time().zip(latest);
+        entry.is_replayed()
+            || times.is_some_and(|(own, latest)| own <= latest && latest <= now + DAY)
+    }
+
+    /// Whether `entry` would be skipped as a copy of a delete that met a 404 and is the last change.
+    pub(super) fn repeats_absent(&self, entry: &Entry, place: Option<Place>) -> bool {
+        self.ledger.absent
+            && entry.facts.op == Op::Delete
+            && is_from_producer(entry)
+            && self.line.front().is_none()
+            && matches!(place, None | Some(Place::Copy | Place::Duplicate))
+            && (entry.compare(self.ledger.version.as_ref())).is_none_or(Ordering::is_eq)
     }
 
     pub(super) fn tail(&self) -> Tail<'_> {

@@ -8,6 +8,8 @@ use crate::message::Op;
 
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
 
+const COLUMN: &str = "v";
+
 pub type Row = Map<String, Value>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -20,13 +22,16 @@ pub enum Producer {
     Debezium,
     /// An identity and nothing else, under `--order queue`.
     Events,
+    /// Debezium, with a column as the version. That starts again with the row, and is a dummy in a delete.
+    Column,
 }
 
-pub const PRODUCERS: [Producer; 4] = [
+pub const PRODUCERS: [Producer; 5] = [
     Producer::Canal,
     Producer::Maxwell,
     Producer::Debezium,
     Producer::Events,
+    Producer::Column,
 ];
 
 /// What lies between a change and the one before it.
@@ -68,7 +73,8 @@ impl Rows {
             self.0.remove(&key);
         }
         if op != Op::Delete {
-            let known = row.clone().into_iter().filter(|(_, it)| it != UNAVAILABLE);
+            let known =
+                (row.clone().into_iter()).filter(|(name, it)| name != COLUMN && it != UNAVAILABLE);
             self.0.entry(key).or_default().extend(known);
         }
     }
@@ -122,6 +128,13 @@ impl Source {
             .map_or(0, |pair| pair[1].seconds)
     }
 
+    fn column(&self, index: usize) -> usize {
+        let change = &self.log[index];
+        let own = |it: &&Captured| it.table == change.table && it.row["id"] == change.row["id"];
+        let life = self.log[..=index].iter().rev().filter(own);
+        life.take_while(|it| it.op != Op::Delete).count()
+    }
+
     /// The routing key and the body of change `index`.
     pub fn message(&self, index: usize, producer: Producer) -> (String, String) {
         let change = &self.log[index];
@@ -141,9 +154,15 @@ impl Source {
                     "xid": change.transaction, "commit": commits.then_some(true), "data": row,
                 })
             }
-            Producer::Debezium => {
+            Producer::Debezium | Producer::Column => {
                 if change.op == Op::Update {
                     row.entry("text").or_insert(UNAVAILABLE.into());
+                }
+                // A compressed transaction numbers every row 0, which only a position can bear.
+                let mut number = 0;
+                if producer == Producer::Column {
+                    number = index;
+                    row.insert(COLUMN.to_owned(), self.column(index).into());
                 }
                 let side = if change.op == Op::Delete {
                     "before"
@@ -152,7 +171,7 @@ impl Source {
                 };
                 json!({ side: row, "op": word(["c", "u", "d"]), "source": {
                     "connector": "mysql", "table": table, "ts_ms": seconds * 1000,
-                    "server_id": change.server, "file": "binlog.000001", "pos": change.position, "row": 0,
+                    "server_id": change.server, "file": "binlog.000001", "pos": change.position, "row": number,
                 }})
             }
             Producer::Events => json!({ "event": index, "row": row }),
@@ -167,6 +186,7 @@ impl Producer {
             Producer::Canal => "--preset canal",
             Producer::Maxwell => "--preset maxwell",
             Producer::Debezium => "--preset debezium",
+            Producer::Column => "--preset debezium --version-from /v",
             Producer::Events => {
                 "--order queue --consumers one --deliver every --record-from /row --payload item \
                  --dedupe-key root:/event"

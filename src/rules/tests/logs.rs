@@ -134,6 +134,11 @@ fn every_history_of_debezium() {
 }
 
 #[test]
+fn every_history_with_a_column_as_the_version() {
+    every_history_with_every_suffix_replayed(Producer::Column);
+}
+
+#[test]
 fn every_history_of_events() {
     every_history_with_every_suffix_replayed(Producer::Events);
 }
@@ -195,8 +200,11 @@ fn spells_of_failure(mut luck: Rng) -> super::world::Service {
 #[test]
 fn random_histories_end_right_through_replays_and_failures() {
     let readers = PRODUCERS.map(|producer| reader(producer, ""));
-    for seed in 0..2000 {
-        let (mut luck, producer) = (Rng::with_seed(seed), PRODUCERS[seed as usize % 4]);
+    for seed in 0..2500 {
+        let (mut luck, producer) = (
+            Rng::with_seed(seed),
+            PRODUCERS[seed as usize % PRODUCERS.len()],
+        );
         let source = random_history(&mut luck, &STEPS, false);
         let mut world = world(&readers[producer as usize]);
         world.service = spells_of_failure(luck.fork());

@@ -1,5 +1,6 @@
 //! The rules against a store in memory and a model of a service.
 
+mod absent;
 mod captures;
 mod histories;
 mod logs;
@@ -7,6 +8,7 @@ mod mending;
 mod moves;
 mod note;
 mod races;
+mod resets;
 mod script;
 mod shuffles;
 mod store;

@@ -200,6 +200,21 @@ impl World {
         result
     }
 
+    /// Leaves the entity's ledger row with only what format 1 has.
+    pub fn age_ledger(&mut self, key: &Key) {
+        let old = self.tables.entity(key).ledger().clone();
+        let ledger = Ledger {
+            revision: old.revision + 1,
+            source: None,
+            log: None,
+            ..old
+        };
+        self.tables.commit(Write {
+            ledger: Some(ledger),
+            ..Write::new(key.clone())
+        });
+    }
+
     /// Restarts the relay with other flags.
     pub fn read_with(&mut self, flags: &str) {
         self.reader = Arc::new(reader(flags));

@@ -31,6 +31,7 @@ struct Ledger2 {
     source: Option<Source>,
     log: Option<Log>,
     stale: u32,
+    absent: bool,
 }
 
 impl Record for Ledger {
@@ -51,6 +52,7 @@ impl Record for Ledger {
             source,
             log,
             stale,
+            absent,
             damaged,
         } = self.clone();
         if let Some(record) = damaged {
@@ -74,6 +76,7 @@ impl Record for Ledger {
             source: source.map(Source::from),
             log: log.map(Log::from),
             stale,
+            absent,
         };
         super::encode(first, second, bytes)
     }
@@ -96,6 +99,7 @@ impl Record for Ledger {
             source: second.source.map(Source::into),
             log: second.log.map(Log::into),
             stale: second.stale,
+            absent: second.absent,
             damaged: None,
         })
     }

@@ -103,3 +103,49 @@ async fn a_delete_of_what_is_not_there_is_kept_and_left_alone() {
     let keys = Vec::from_iter(tries.map(|request| request.header("idempotency-key")));
     assert!(keys.len() == 2 && keys[0] != keys[1]);
 }
+
+#[tokio::test]
+async fn a_spell_outlasts_a_short_history() {
+    for (flags, status) in [("--journal 1s", 404), ("", 410)] {
+        let scene = Scene::new().await;
+        scene.service.answer_with(move |_| Reply::status(status));
+        let flags = format!("{flags} --remember 1s --ignore-when /watts==1");
+        let mut relay = relay(&scene, &flags);
+        scene.queue.publish(lamp("deleted", 0, 0)).await;
+        relay.wait_for_outcomes("accepted", 1).await;
+        // Once a later row has been pruned, the delete has had its turn too.
+        for round in 1..=2 {
+            scene.queue.publish(lamp("updated", 5, 1)).await;
+            relay.wait_for_outcomes("skipped", round).await;
+            scene.wait_for_list("skipped --reason ignored", 0).await;
+        }
+        scene.queue.publish(lamp("created", 1, 25)).await;
+        let noted = async || scene.store.count("kinrelay_notes").await > 0;
+        eventually("the spell is noted", noted).await;
+        let (replica, _) = service(&scene, 1);
+        replica.wait_for_row("lamp 0", None).await;
+        relay.kill().await;
+    }
+}
+
+#[tokio::test]
+async fn why_offers_the_replay_of_an_absent_delete() {
+    for journal in ["", "--journal 1h"] {
+        let scene = Scene::new().await;
+        let (replica, _) = service(&scene, 0);
+        let relay = relay(&scene, journal);
+        scene.queue.publish(lamp("deleted", 1, 0)).await;
+        relay.wait_for_outcomes("accepted", 1).await;
+        let why = async || scene.command("why lamp 1").await.success();
+        let said = why().await;
+        assert!(said.contains("answered that it was absent"), "{said}");
+        let (_, offer) = said.split_once("  kinrelay ").unwrap();
+        let words = offer.lines().next().unwrap().split(" --store").next();
+
+        replica.insert("lamp 1", json!({ "id": 1 }));
+        scene.command(words.unwrap()).await.success();
+        replica.wait_for_row("lamp 1", None).await;
+        scene.finish([relay], 2).await;
+        assert!(why().await.starts_with("lamp 1 has been deleted\n"));
+    }
+}

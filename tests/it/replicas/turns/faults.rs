@@ -28,6 +28,17 @@ async fn a_killed_holder_is_followed_in_order() {
     }
 }
 
+#[tokio::test]
+async fn a_roster_that_cannot_be_decoded_is_started_afresh() {
+    let fleet = Fleet::new(Queue::classic().await, Engine::Postgres, "").await;
+    let holder = fleet.holder("").await;
+    let damage = "UPDATE kinrelay_rosters SET record = 'junk', stamp = 1";
+    fleet.scene.store.execute(damage).await;
+    holder.relay.wait_for_log("is started afresh").await;
+    fleet.publish(LAMPS..COUNT).await;
+    fleet.finish([holder], COUNT).await;
+}
+
 async fn freeze(queue: Queue, broker: &str, flags: &str) {
     let flags = format!("{flags} --amqp {broker}{HEARTBEAT}");
     let fleet = Fleet::new(queue, Engine::Postgres, &flags).await;
