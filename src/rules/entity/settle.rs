@@ -84,7 +84,7 @@ impl Entity {
             self.doubt_unended(Doubt::of(front, stretch, cx.now), unended);
         }
         let attempts = self.note_failure(reason, reply, *cost, cx);
-        if reply.status == Some(404) {
+        if reply.is_not_found() {
             let since = Some(*well_at).filter(|&at| at > 0);
             self.doubt_deletes(since.unwrap_or(cx.now - UNSEEN), cx.now);
         }
@@ -173,7 +173,7 @@ impl Entity {
         if entry.replay == Replay::Repair {
             return self.accept_repair(entry, op, cx);
         }
-        let met_404 = (entry.tries.failure.as_ref()).is_some_and(|(_, it)| it.status == Some(404));
+        let met_404 = (entry.tries.failure.as_ref()).is_some_and(|(_, it)| it.is_not_found());
         let reason = match settlement {
             Settlement::Existing => Reason::Existing,
             Settlement::Answered {

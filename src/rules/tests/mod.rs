@@ -1,5 +1,6 @@
 //! The rules against a store in memory and a model of a service.
 
+mod absent;
 mod captures;
 mod histories;
 mod logs;
@@ -8,6 +9,7 @@ mod moves;
 mod note;
 mod races;
 mod relay;
+mod resets;
 mod script;
 mod shuffles;
 mod store;
