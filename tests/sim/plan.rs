@@ -11,6 +11,8 @@ use kinrelay::message::Reader;
 use kinrelay::pipeline::{Limits, Settings};
 use kinrelay::rules::{DEFAULT_MAX_ATTEMPTS, Policy, Time};
 
+pub use crate::service::Api;
+
 pub const MS: Time = 1000;
 pub const SECOND: Time = 1000 * MS;
 /// `--lock-ttl`, and the silence after which a relay is found dead.
@@ -53,14 +55,6 @@ pub enum Stream {
     Shuffled,
     /// In order, under `--consumers one`.
     Ordered,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Api {
-    /// One route, at which a create or an update makes or changes the row.
-    Upsert,
-    /// A route for each op, with 409 for a row that is there and 404 for one that is not.
-    Rest,
 }
 
 #[derive(Debug)]

@@ -1,16 +1,24 @@
 //! A service with rows, foreign keys and perhaps a memory for idempotency keys.
+//!
+//! The fault campaign uses it too, so it needs nothing else of the simulation.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kinrelay::message::{Digest, Key, Op};
 use serde_json::Value;
 
-use crate::plan::{Api, Plan};
-
 pub type Row = serde_json::Map<String, Value>;
 
 /// What a broken foreign key gives.
 const VIOLATION: u16 = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Api {
+    /// One route, at which a create or an update makes or changes the row.
+    Upsert,
+    /// A route for each op, with 409 for a row that is there and 404 for one that is not.
+    Rest,
+}
 
 pub fn parent_of(key: &Key, row: &Row) -> Option<Key> {
     let kind = match key.kind() {
@@ -47,13 +55,13 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(plan: &Plan, rows: BTreeMap<Key, Row>) -> Self {
+    pub fn new(api: Api, honours_keys: bool, rows: BTreeMap<Key, Row>) -> Self {
         Self {
             known: rows.keys().cloned().collect(),
             rows,
             applied: BTreeSet::new(),
-            api: plan.api,
-            honours_keys: plan.honours_keys,
+            api,
+            honours_keys,
             keys: HashMap::new(),
         }
     }

@@ -67,7 +67,7 @@ impl World {
             broker: Broker::new(plan.stream == Stream::Ordered),
             redis: Redis::default(),
             store: at_once(Store::open(settings)),
-            service: Service::new(&plan, history.existing.clone()),
+            service: Service::new(plan.api, plan.honours_keys, history.existing.clone()),
             faults: Faults::new(&plan),
             checker: Checker::default(),
             trace: Trace::default(),
