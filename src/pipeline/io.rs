@@ -162,4 +162,6 @@ pub enum Report {
     Nacked(Key),
     LockLost(Key),
     RaceLost(Key),
+    /// Another relay has been silent for a lease.
+    PeerDead(String),
 }

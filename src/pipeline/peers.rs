@@ -57,6 +57,8 @@ pub(super) struct Adopted {
     pub time: Time,
     pub wakes: Vec<Key>,
     pub sweep: bool,
+    /// The peers that are now taken for dead.
+    pub dead: Vec<String>,
 }
 
 /// What the relay's own note says, once it is committed.
@@ -76,6 +78,8 @@ pub(super) struct Peers {
     read: Option<Instant>,
     /// Nothing that was seen before then counts.
     suspected: Instant,
+    /// When a read last left some peer taken for dead.
+    last_dead: Time,
     /// Until then, a peer may not know that it has lost its locks.
     emptied_until: Option<Instant>,
     /// When the relay's own locks were last known to be held; `None` without Redis.
@@ -101,6 +105,7 @@ impl Peers {
             peers: BTreeMap::new(),
             read: None,
             suspected: now,
+            last_dead: 0,
             emptied_until: None,
             intact: setup.has_redis.then_some(now),
             exposed: BTreeSet::new(),
@@ -135,8 +140,14 @@ impl Peers {
     }
 
     pub fn suspicion(&self, time: Time, now: Instant) -> Suspicion {
-        let mut suspicion = Suspicion::default();
+        let mut suspicion = Suspicion {
+            // Before that, a peer may have died whose note is gone.
+            clear_from: Some(self.last_dead.max(time - micros(self.redelivery / 2))),
+            sound_at: self.sound_at(time, now),
+            ..Suspicion::default()
+        };
         for dead in self.peers.values().filter_map(|peer| peer.dead) {
+            suspicion.clear_from = None;
             suspicion.lands_until = suspicion.lands_until.max(Some(dead.until));
             // A request that began before then may be answered after.
             suspicion.keeps_new |= time <= dead.until + micros(self.timeout);
@@ -150,6 +161,13 @@ impl Peers {
             suspicion.keep_until = suspicion.keep_until.max(found_dead);
         }
         suspicion
+    }
+
+    /// The latest time after which every peer was sound, less a margin for times that differ.
+    fn sound_at(&self, time: Time, now: Instant) -> Time {
+        let sound = self.peers.values().map(|peer| peer.sound_at);
+        let age = |at| now.saturating_duration_since(at) + self.lease / 4;
+        sound.fold(self.read, Option::min).map_or(0, |at| time - micros(age(at)))
     }
 
     /// No lock of a relay that was sound half a lease ago has expired.
@@ -293,6 +311,7 @@ impl Peers {
                 adopted.sweep |= presence.more_wakes;
             }
             if silence >= self.patience() && peer.dead.is_none() {
+                adopted.dead.extend((!presence.left).then(|| note.subject.clone()));
                 let until = time + micros(self.timeout);
                 peer.dead = Some(Dead {
                     until,
@@ -310,6 +329,9 @@ impl Peers {
         // Another relay has erased these, perhaps sooner than this one would.
         former.retain(|_, peer| peer.dead.is_some_and(|dead| time < dead.forgotten_at));
         self.peers.append(&mut former);
+        if self.peers.values().any(|peer| peer.dead.is_some()) {
+            self.last_dead = time;
+        }
         self.read = Some(began);
         adopted
     }

@@ -147,5 +147,8 @@ fn observe(observer: &Observer, report: Report, now: Instant) {
         Report::Nacked(key) => observer.nacked(&key),
         Report::LockLost(key) => observer.lock_lost(&key),
         Report::RaceLost(key) => observer.race_lost(&key),
+        Report::PeerDead(relay) => {
+            tracing::warn!(%relay, "another relay is taken for dead; what it may have sent is repaired");
+        }
     }
 }

@@ -20,6 +20,21 @@ pub struct Suspicion {
     pub keeps_new: bool,
     /// By then it will be known which entities they were for.
     pub keep_until: Time,
+    /// No relay has died since then; `None` while one is taken for dead.
+    pub clear_from: Option<Time>,
+    /// The others have recorded all that they had sent without a lock by then.
+    pub sound_at: Time,
+}
+
+impl Suspicion {
+    /// No relay has been found dead since.
+    pub(super) fn may_clear(&self, doubt: &Doubt) -> bool {
+        (doubt.suspected).is_some_and(|(first, _)| self.clear_from.is_some_and(|it| it < first))
+    }
+
+    pub(super) fn clears(&self, doubt: &Doubt) -> bool {
+        self.may_clear(doubt) && doubt.suspected.is_some_and(|(_, last)| last < self.sound_at)
+    }
 }
 
 /// A request of the relay's own that had no answer.
@@ -43,6 +58,9 @@ pub struct Doubt {
     /// It can undo only the kept changes from this stretch on.
     pub undoes_from: i64,
     pub until: Time,
+    /// Set if no such request is known of: another relay might have had one running, from the
+    /// first of these times to the last.
+    pub suspected: Option<(Time, Time)>,
 }
 
 impl Doubt {
@@ -54,6 +72,7 @@ impl Doubt {
             runs: true,
             undoes_from,
             until,
+            suspected: None,
         }
     }
 
@@ -62,7 +81,7 @@ impl Doubt {
     }
 
     pub(super) fn add_to(self, doubts: &mut Vec<Self>) {
-        let kind = |it: &Self| (it.request, it.effect, it.runs);
+        let kind = |it: &Self| (it.request, it.effect, it.runs, it.suspected.is_some());
         match doubts.iter_mut().find(|it| kind(it) == kind(&self)) {
             Some(same) => same.absorb(self),
             None => doubts.push(self),
@@ -80,6 +99,8 @@ impl Doubt {
         self.runs &= other.runs;
         self.undoes_from = self.undoes_from.min(other.undoes_from);
         self.until = self.until.max(other.until);
+        let both = self.suspected.zip(other.suspected);
+        self.suspected = both.map(|(one, other)| (one.0.min(other.0), one.1.max(other.1)));
     }
 }
 

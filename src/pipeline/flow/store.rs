@@ -44,6 +44,7 @@ impl Pipeline {
             self.update_suspicion();
             adopted.wakes.iter().for_each(|it| self.reads.look_again(it));
             self.outputs.extend(adopted.sweep.then_some(Output::Sweep));
+            adopted.dead.into_iter().for_each(|it| self.report(Report::PeerDead(it)));
         }
         for parent in &query.parents {
             self.parents.note(parent, found.standing(parent), batch.at, now);

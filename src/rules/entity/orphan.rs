@@ -2,7 +2,7 @@
 
 use super::{Context, Entity, Next, Row, Surroundings};
 use crate::message::{Key, Op, Origin};
-use crate::rules::{Entry, Hold, Reason, Replay, Saved, Standing, State, micros};
+use crate::rules::{Entry, Hold, Reason, Saved, Standing, State, micros};
 
 /// What keeps an entry's parents from being all there.
 pub(super) enum Missing {
@@ -65,10 +65,6 @@ impl Entity {
                     return self.carry_front(cx);
                 }
                 self.supersede_before(index, cx.now);
-                None
-            }
-            None if front.replay == Replay::Repair => {
-                self.abandon_repair(cx.now);
                 None
             }
             None => self.park(Reason::MissingParent, Some(parent), movers, cx),

@@ -103,10 +103,11 @@ impl Entity {
         let skipped = matches!(judge(entry, &self.ledger, false), Verdict::Skip(_));
         let older =
             overlapped && !self.ends_with(entry) && (skipped || self.ledger.has_passed(entry));
-        if !older && (skipped || overlapped) {
+        if !older && (skipped || overlapped && !entry.is_strict()) {
             if is_there && !skipped {
-                // The newer of the two is sent again, so that the service ends with it.
-                self.change_tries(sent.id, arrival, |it| it.overlapped = true);
+                // The newer of the two is sent again, so that the service ends with it. No older
+                // version may go before it meanwhile.
+                self.change_tries(sent.id, arrival, |it| (it.overlapped, it.maybe_applied) = (true, true));
             }
             return Reconciled::Open;
         }
@@ -115,6 +116,9 @@ impl Entity {
         let mut entry = own.unwrap_or_else(|| beside_the_winners(entry));
         entry.message = Some(sent.message.clone());
         if !older {
+            if overlapped {
+                self.report_delta(&entry, cx);
+            }
             self.accept(entry, sent.op, &sent.settlement, cx);
             // It may have parked for want of this version, and this task may go no further.
             self.wake_front(cx.now);

@@ -11,10 +11,11 @@ use crate::rules::{
 
 /// Kept changes count their stretches from here, and so go before all else in the line.
 const FIRST_STRETCH: i64 = i64::MIN / 2;
+/// At a doubt about a relay that has been shown neither sound nor dead.
+const NEXT_LOOK: Time = 1_000_000;
 
 const DELTA: &str = "an earlier request may have been applied after this, and a delta is not sent twice";
 const CASCADE: &str = "an earlier delete may have been applied after this, and have cascaded to its children";
-const NO_PARENT: &str = "an earlier request may have been applied after this, and its parent has gone since";
 
 impl Entity {
     pub fn keeps_any(&self) -> bool {
@@ -66,7 +67,10 @@ impl Entity {
         let tried = |front: &Entry| front.tries.maybe_applied && front.id != entry.id;
         let matters = until > cx.now || self.keeps_any() || self.front().is_some_and(tried);
         (had_it && matters && entry.facts.origin.is_sendable())
-            .then(|| Doubt::of(entry, i64::MIN, until))
+            .then(|| Doubt {
+                suspected: Some((cx.now, cx.now)),
+                ..Doubt::of(entry, i64::MIN, until)
+            })
     }
 
     /// Once for the front that the entity was read with.
@@ -115,11 +119,9 @@ impl Entity {
         self.retire(entry, None);
     }
 
-    /// The front is a repair that waiting would not help.
-    pub(super) fn abandon_repair(&mut self, now: Time) {
-        if let Some(entry) = self.take(0, now) {
-            self.report_conflict(entry, NO_PARENT, now);
-        }
+    /// The strict `entry` is accepted, and an earlier request may have been applied after it.
+    pub(super) fn report_delta(&mut self, entry: &Entry, cx: &mut Context) {
+        self.report_conflict(copy_of(entry, cx), DELTA, cx.now);
     }
 
     pub(super) fn report_conflict(&mut self, mut entry: Box<Entry>, cause: &str, now: Time) {
@@ -136,8 +138,15 @@ impl Entity {
         for damaged in Vec::from_iter(self.kept.extract_if(.., |it| it.is_damaged())) {
             self.retire(damaged, None);
         }
+        let doubts = self.ledger.doubts.len();
+        self.ledger.doubts.retain(|it| !cx.suspicion.clears(it));
+        for doubt in &mut self.ledger.doubts {
+            if doubt.until <= cx.now && cx.suspicion.may_clear(doubt) {
+                (doubt.until, self.revised) = (cx.now + NEXT_LOOK, true);
+            }
+        }
         let ended = Vec::from_iter(self.ledger.doubts.extract_if(.., |it| it.until <= cx.now));
-        self.revised |= !ended.is_empty();
+        self.revised |= self.ledger.doubts.len() < doubts;
         // Another change may have been applied since the last try of the front, whose key must change.
         let other = |doubt: &Doubt| self.front().is_none_or(|front| !doubt.is_of(front));
         self.ledger.resent += u64::from(ended.iter().any(other));

@@ -44,6 +44,7 @@ struct Doubt {
     runs: bool,
     undoes_from: i64,
     until: i64,
+    suspected: Option<(i64, i64)>,
 }
 
 impl Record for Ledger {
@@ -132,6 +133,7 @@ impl From<rules::Doubt> for Doubt {
             runs: doubt.runs,
             undoes_from: doubt.undoes_from,
             until: doubt.until,
+            suspected: doubt.suspected,
         }
     }
 }
@@ -145,6 +147,7 @@ impl From<Doubt> for rules::Doubt {
             runs: doubt.runs,
             undoes_from: doubt.undoes_from,
             until: doubt.until,
+            suspected: doubt.suspected,
         }
     }
 }
