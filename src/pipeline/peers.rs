@@ -88,6 +88,8 @@ pub(super) struct Peers {
     exposed: BTreeSet<Key>,
     own: Own,
     count: u64,
+    /// The latest that is known to be in the store.
+    stored_count: u64,
     /// So many notes are written without a pause, as others wait to see the count rise.
     hurried: u8,
     /// While a note is being committed: whether it says that the relay has left.
@@ -111,6 +113,7 @@ impl Peers {
             exposed: BTreeSet::new(),
             own: Own::Absent,
             count: 0,
+            stored_count: 0,
             hurried: 0,
             writing: None,
             erasures: Vec::new(),
@@ -254,7 +257,10 @@ impl Peers {
             (Own::Present { since }, Some(intact)) => intact >= since || idle_without_redis,
             _ => true,
         };
-        self.count += u64::from(confirmed && self.exposed.is_empty());
+        // Rises that failed commits had saved up would vouch for a time that they know nothing of.
+        if confirmed && self.exposed.is_empty() {
+            self.count = self.stored_count + 1;
+        }
         let mut presence = Presence {
             count: self.count,
             left: !present,
@@ -281,6 +287,9 @@ impl Peers {
     }
 
     pub fn committed(&mut self, succeeded: bool, now: Instant) {
+        if succeeded {
+            self.stored_count = self.count;
+        }
         match self.writing.take() {
             Some(false) if succeeded => self.own = Own::Present { since: now },
             Some(true) if succeeded => self.own = Own::Absent,
