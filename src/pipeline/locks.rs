@@ -169,9 +169,15 @@ impl Locks {
             return None;
         }
         if mem::take(&mut self.renewal_due) || checks {
-            for (key, lock) in &self.locks {
-                if matches!(lock.state, State::Acquired(at) if checks || now >= at + self.lease / 3) {
-                    ask(&mut self.next, key, lock.serial);
+            let held = self.locks.iter().filter_map(|(key, lock)| match lock.state {
+                State::Acquired(at) => Some((at, lock.serial, key)),
+                _ => None,
+            });
+            // The oldest is renewed every time, to notice a loss while nothing is freed.
+            let oldest = held.clone().min().map(|(_, serial, _)| serial);
+            for (at, serial, key) in held {
+                if checks || Some(serial) == oldest || now >= at + self.lease / 3 {
+                    ask(&mut self.next, key, serial);
                 }
             }
         }

@@ -7,7 +7,7 @@ use crate::observe::Part;
 use crate::pipeline::scheduler::Job;
 use crate::pipeline::task::{News, Spill};
 use crate::pipeline::{Answered, Dispatch, Item, Life, Output, Pipeline, Report};
-use crate::rules::{EntryId, Gate, Reply, Settlement, idempotency_key};
+use crate::rules::{Answer, Cost, EntryId, Gate, Reply, Settlement, idempotency_key};
 
 impl Pipeline {
     pub(in crate::pipeline) fn dispatch(&mut self) {
@@ -116,13 +116,21 @@ impl Pipeline {
     pub(in crate::pipeline) fn answered(&mut self, answered: Answered) {
         let (was_well, existing) = (self.breaker().is_well(), answered.existing.clone());
         let tries = |key: &Key| Some(&self.tasks.get(key)?.entity()?.front()?.tries);
-        let Some((keys, settlement)) = self.scheduler.end(answered, tries, self.clock.time()) else {
+        let Some((keys, mut settlement)) = self.scheduler.end(answered, tries, self.clock.time()) else {
             return;
         };
         if let Settlement::Answered { answer, .. } = &settlement
             && was_well != self.breaker().is_well()
         {
             self.report_service(answer.failure());
+        }
+        // Waiting for the first try to end must neither use up the attempts nor back off for long.
+        let mut entities = keys.iter().filter_map(|key| self.tasks.get(key)?.entity());
+        if let Settlement::Answered { answer: Answer::Failed(reply), cost, .. } = &mut settlement
+            && reply.status == Some(409)
+            && entities.any(|entity| entity.first_try_runs(self.time()))
+        {
+            *cost = Cost::Nothing;
         }
         for key in keys {
             let settlement = if existing.contains(&key) { &Settlement::Existing } else { &settlement };
