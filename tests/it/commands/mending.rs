@@ -1,5 +1,7 @@
 //! `replay`, `release`, `discard` and `forget`.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::{NODES, assert_fails, node, object, offered, reject, shell};
@@ -265,7 +267,7 @@ async fn a_parent_with_very_many_orphans_selects_those_and_no_others() {
 }
 
 #[tokio::test]
-async fn a_copy_from_the_journal_has_the_key_of_its_original() {
+async fn a_copy_from_the_journal_has_a_key_of_its_own() {
     let scene = Scene::new().await;
     let _relay = scene.relay("--kind node --journal 1d");
     let update = |name| Message::json("node.updated", json!({ "id": 1, "name": name }));
@@ -274,5 +276,5 @@ async fn a_copy_from_the_journal_has_the_key_of_its_original() {
     scene.command("replay delivered --all").await.success();
     let requests = scene.service.wait_for_accepted(6).await;
     let keys = Vec::from_iter(requests.iter().map(|it| it.header("idempotency-key")));
-    assert_eq!(keys[..3], keys[3..]);
+    assert_eq!(BTreeSet::from_iter(&keys).len(), 6, "{keys:?}");
 }

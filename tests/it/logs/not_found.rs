@@ -80,9 +80,10 @@ async fn a_delete_of_what_is_not_there_is_kept_and_left_alone() {
     relay.wait_for_outcomes("accepted", 6).await;
     relay.wait_for_log("has only ever answered 404").await;
     let deletes = || scene.service.count(|request| request.method == "DELETE");
+    // The one note is the relay's own.
     assert_eq!(
         (scene.store.count("kinrelay_notes").await, deletes()),
-        (0, 3)
+        (1, 3)
     );
     assert_eq!(relay.log().matches("has only ever answered 404").count(), 1);
     let kept = scene.list("skipped --reason absent").await;

@@ -149,18 +149,27 @@ async fn the_ledger_does_not_go_back_when_a_lease_runs_out(engine: Engine) {
             > 0.0
     })
     .await;
+    // The sleeper's request may have landed last.
+    old.service.wait_for("category 1 v3").await;
     old.queue
         .publish_all([category(1, 2), category(1, 3), category(1, 4)])
         .await;
     old.service.wait_for("category 1 v4").await;
     old.drain([sleeper]).await;
-    assert_eq!(old.service.labels(), ["category 1 v1", "category 1 v4"]);
-    assert_eq!(new.service.labels(), ["category 1 v3"]);
-    let skipped = old.list("skipped").await;
-    let conflict = skipped.iter().find(|row| row["reason"] == "conflict");
     assert_eq!(
-        conflict.map(|row| &row["version"]),
-        Some(&"1".into()),
+        old.service.labels(),
+        ["category 1 v1", "category 1 v3", "category 1 v4"]
+    );
+    assert_eq!(new.service.labels(), ["category 1 v3"]);
+    let (repair, first) = (&old.service.requests()[1], &new.service.requests()[0]);
+    assert_eq!(repair.header("kinrelay-repair"), "true");
+    assert_ne!(
+        repair.header("idempotency-key"),
+        first.header("idempotency-key")
+    );
+    let skipped = old.list("skipped").await;
+    assert!(
+        skipped.iter().all(|row| row["reason"] != "conflict"),
         "{skipped:?}"
     );
 }
