@@ -8,5 +8,6 @@ mod duplicates;
 mod forwarding;
 mod orphans;
 mod pause;
+mod repairs;
 mod stopping;
 mod versions;
