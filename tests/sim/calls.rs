@@ -64,7 +64,9 @@ impl World {
             };
             let result = if world.is_down(server, id) {
                 Err("down".to_owned())
-            } else if world.strikes(server.errors(), 25) {
+            } else if matches!(server, Server::Redis) && world.redis.broken.remove(&id)
+                || world.strikes(server.errors(), 25)
+            {
                 fail(world, "before")
             } else {
                 let answer = effect(world, &question);

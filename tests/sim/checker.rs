@@ -85,6 +85,11 @@ impl World {
             return;
         }
         for (key, row) in request.rows.iter().filter(|(key, _)| !key.is_anonymous()) {
+            // A listed row has no version. A master that comes after its rows were deleted for a
+            // later one brings them back as they were.
+            if key.kind() == "line" && request.op == Op::Delete {
+                self.checker.newest.remove(key);
+            }
             let Some(mark) = mark_of(row) else { continue };
             let before = self.checker.newest.insert(key.clone(), mark);
             if let Some(before) = before.filter(|before| *before >= mark) {

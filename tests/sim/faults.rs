@@ -114,7 +114,8 @@ impl World {
         let mut detail = String::new();
         match fault {
             Fault::Crash => {
-                let unnoticed = [0, self.random.i64(0..REDELIVERY / 2)][self.random.usize(..2)];
+                let longest = [MS, SECOND, REDELIVERY / 2][self.random.usize(..3)];
+                let unnoticed = self.random.i64(0..longest);
                 self.end_replica(id, unnoticed);
             }
             Fault::Freeze => {
@@ -137,6 +138,7 @@ impl World {
                 return;
             }
             Fault::EmptiedLocks => self.redis.empty(),
+            Fault::Failover => self.redis.fail_over(self.replicas.len(), &mut self.random),
             Fault::StoreOutage => detail = self.cut_off(Server::Store, host, length),
             Fault::RedisOutage if !self.plan.redis => return,
             Fault::RedisOutage => detail = self.cut_off(Server::Redis, host, length),

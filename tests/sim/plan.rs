@@ -19,7 +19,7 @@ pub const SECOND: Time = 1000 * MS;
 pub const LEASE: Time = 2 * SECOND;
 pub const TIMEOUT: Time = 400 * MS;
 pub const LONGEST_REQUEST: Time = 4 * SECOND;
-pub const REDELIVERY: Time = 1500 * MS;
+pub const REDELIVERY: Time = 6 * SECOND;
 /// Messages are published, and faults begin, until then.
 pub const TRAFFIC: Time = 3 * SECOND;
 
@@ -33,7 +33,10 @@ pub enum Fault {
     Freeze,
     Stop,
     Disconnect,
+    /// One lock goes, and nothing else shows it.
     LostLock,
+    /// Some locks go, and every connection to Redis breaks.
+    Failover,
     EmptiedLocks,
     RedisErrors,
     RedisOutage,

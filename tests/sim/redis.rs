@@ -1,6 +1,6 @@
 //! Locks that expire, as the relay's script keeps them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kinrelay::lock::{Exchange, Grant};
 use kinrelay::message::Key;
@@ -13,6 +13,8 @@ use crate::plan::LEASE;
 pub struct Redis {
     /// The holder of each lock, and when that expires.
     locks: BTreeMap<Key, (usize, Time)>,
+    /// The replicas whose next call finds its connection broken.
+    pub broken: BTreeSet<usize>,
 }
 
 impl Redis {
@@ -42,7 +44,14 @@ impl Redis {
         self.locks.clear();
     }
 
-    /// As an eviction does, or a failover to a replica that lags.
+    /// To a server that lags, and so has the old locks but not all of the new.
+    pub fn fail_over(&mut self, replicas: usize, random: &mut fastrand::Rng) {
+        self.locks
+            .retain(|key, _| key.id().starts_with('@') || random.bool());
+        self.broken.extend(0..replicas);
+    }
+
+    /// As an eviction does.
     pub fn lose_one(&mut self, random: &mut fastrand::Rng) -> Option<Key> {
         let entities = self.locks.keys().filter(|key| !key.is_event());
         let key = random.choice(Vec::from_iter(entities))?.clone();
