@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use fastrand::Rng;
+use kinrelay::message::Key;
 
 use crate::support::Message;
 
@@ -47,6 +48,13 @@ impl fmt::Display for Entity {
     }
 }
 
+impl Entity {
+    /// Of its row in the service.
+    pub fn key(self) -> Key {
+        Key::new(&self.0.name(), &self.1.to_string())
+    }
+}
+
 impl Kind {
     fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -83,6 +91,15 @@ pub struct Change {
     pub lines: BTreeMap<u64, u64>,
     pub fate: Fate,
     pub text: String,
+}
+
+impl Change {
+    pub fn published_version(&self) -> u64 {
+        match self.entity.0 {
+            Kind::Review => 1_700_000_000_000 + self.version,
+            _ => self.version,
+        }
+    }
 }
 
 pub struct History {
@@ -249,11 +266,8 @@ impl History {
     }
 
     fn record(&mut self, mut change: Change) -> usize {
-        let (mark, Entity(kind, id), fate) = (self.changes.len(), change.entity, change.fate);
-        let version = match kind {
-            Kind::Review => 1_700_000_000_000 + change.version,
-            _ => change.version,
-        };
+        let (mark, id, fate) = (self.changes.len(), change.entity.1, change.fate);
+        let version = change.published_version();
         let parent = change
             .parent
             .map_or("null".to_owned(), |it| it.1.to_string());

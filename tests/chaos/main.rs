@@ -6,6 +6,10 @@
 #[path = "../it/support/mod.rs"]
 mod support;
 
+#[path = "../sim/service.rs"]
+#[allow(dead_code, reason = "the simulation uses the rest")]
+mod service;
+
 mod checker;
 mod faults;
 mod history;
@@ -23,7 +27,7 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 
 use faults::Fault;
-use plan::{Plan, Store};
+use plan::{Keys, Plan, Store};
 use report::Report;
 use servers::Servers;
 
@@ -57,6 +61,10 @@ struct Options {
     /// The databases, which take turns
     #[arg(long, value_delimiter = ',', default_value = "sqlite,postgres,mysql")]
     stores: Vec<Store>,
+
+    /// What the service does with idempotency keys; these take turns too
+    #[arg(long, value_delimiter = ',', default_value = "honoured,ignored")]
+    keys: Vec<Keys>,
 
     /// This many relays in every round, with Redis if more than one
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..=3))]

@@ -23,11 +23,18 @@ pub enum Store {
     Mysql,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Keys {
+    Honoured,
+    Ignored,
+}
+
 pub struct Plan {
     /// The campaign's.
     pub seed: u64,
     pub number: u64,
     pub engine: Engine,
+    pub keys: Keys,
     pub replicas: usize,
     /// Without it, a second relay stands by.
     pub redis: bool,
@@ -62,6 +69,7 @@ impl Plan {
                     Store::Postgres => Engine::Postgres,
                     Store::Mysql => Engine::MySql,
                 },
+                keys: options.keys[(number - 1) as usize % options.keys.len()],
                 replicas,
                 redis,
                 queue: match random.bool() || options.cluster {
@@ -146,10 +154,14 @@ impl fmt::Display for Plan {
         } else {
             ""
         };
+        let keys = match self.keys {
+            Keys::Honoured => "keys honoured",
+            Keys::Ignored => "keys ignored",
+        };
         let defaults = if self.defaults { ", defaults" } else { "" };
         write!(
             f,
-            "round {number} ({engine:?}, {relays}, {queue:?}{batches}{defaults})"
+            "round {number} ({engine:?}, {relays}, {queue:?}, {keys}{batches}{defaults})"
         )
     }
 }

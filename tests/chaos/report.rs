@@ -62,8 +62,8 @@ impl Report {
         self.tally.add(&verdict.tally);
         let (tally, took) = (&verdict.tally, outcome.took);
         print!(
-            "{plan}: {faults} faults, {} requests, {} repeats, {took:.0?}: ",
-            tally.requests, tally.repeats
+            "{plan}: {faults} faults, {} requests, {} repeats, {} repairs, {took:.0?}: ",
+            tally.requests, tally.repeats, tally.repairs
         );
         let Some(folder) = outcome.kept else {
             return println!("kept");
@@ -105,6 +105,8 @@ impl Report {
             regrouped,
             overlaps,
             reversals,
+            repairs,
+            conflicts,
             orphans,
         } = self.tally;
         let Self {
@@ -120,6 +122,7 @@ impl Report {
         println!(
             "After an unrecorded outcome: {repeats} repeats ({regrouped} in a batch of other items), {overlaps} overlaps, {reversals} older versions."
         );
+        println!("Repairs: {repairs}. Conflicts within the stated limits: {conflicts}.");
         match &self.failed[..] {
             [] if self.rounds == 0 => println!("No round was judged."),
             [] => println!("Every promise was kept."),

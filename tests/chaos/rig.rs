@@ -93,7 +93,7 @@ impl<'a> Rig<'a> {
             history,
             queue,
             store,
-            shop: Shop::open(random.fork()).await,
+            shop: Shop::open(plan.keys, random.fork()).await,
             seats,
             relays: Vec::new(),
             incidents: Vec::new(),

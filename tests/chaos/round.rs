@@ -1,5 +1,6 @@
 //! One history from its first message to its verdict.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::fs;
 use std::ops::Range;
@@ -7,14 +8,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tokio::time::{sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use crate::checker::{Evidence, Promise, Shelves, Verdict, judge};
 use crate::faults::Fault;
 use crate::history::History;
-use crate::plan::Plan;
+use crate::plan::{Plan, TIMEOUT};
 use crate::rig::Rig;
 use crate::servers::Servers;
-use crate::support::{Gate, Message};
+use crate::support::Message;
 
 /// So many messages are held up before each episode, so that it finds the relays at work.
 const BACKLOG: usize = 500;
@@ -78,11 +80,11 @@ pub async fn run(plan: &Plan, servers: &mut Servers, flags: &str) -> Outcome {
 async fn publish(rig: &mut Rig<'_>, mut messages: Vec<Message>) {
     let last = messages.split_off(messages.len().saturating_sub(BACKLOG));
     rig.queue.publish_all(messages).await;
-    let gate = Gate::default();
+    let gate = CancellationToken::new();
     rig.shop.state().gate = Some(gate.clone());
     rig.queue.publish_all(last).await;
     rig.shop.state().gate = None;
-    gate.open();
+    gate.cancel();
     let awaited = rig.shop.state().requests + rig.random.usize(20..120);
     let deadline = Instant::now() + Duration::from_millis(500);
     while rig.shop.state().requests < awaited && Instant::now() < deadline {
@@ -130,12 +132,16 @@ async fn resumes(rig: &mut Rig<'_>, after: &str) -> bool {
 
 /// Lets the relays work until nothing is owed or nothing moves, stops them, and judges.
 async fn finish(rig: &mut Rig<'_>) -> (Verdict, Shelves) {
+    // A dead relay's requests are repaired only then, and a wrong repair must be seen too.
+    if let Some(healed) = rig.incidents.iter().filter_map(|it| it.to).max() {
+        sleep_until((healed + rig.plan.lease() + TIMEOUT * 3 / 2).into()).await;
+    }
     let (mut requests, mut moved) = (0, Instant::now());
     loop {
         rig.replace_the_dead();
         sleep(Duration::from_millis(400)).await;
         let before = std::mem::replace(&mut requests, rig.shop.state().requests);
-        if requests != before {
+        if requests != before || rig.shop.service.count(|it| it.ended.is_none()) > 0 {
             moved = Instant::now();
             continue;
         }
@@ -165,12 +171,19 @@ async fn finish(rig: &mut Rig<'_>) -> (Verdict, Shelves) {
 }
 
 fn weigh(rig: &Rig, shelves: &Shelves) -> Verdict {
+    let tells = |log: String| log.contains("a lock was lost") || log.contains("taken for dead");
+    let stalled = rig.relays.iter().map(|relay| relay.log()).any(tells);
+    let requests = rig.shop.service.requests();
+    let shop = rig.shop.state();
     judge(&Evidence {
         history: &rig.history,
-        requests: &rig.shop.service.requests(),
+        requests: &requests,
+        applied: &shop.applied,
+        service: &shop.model,
         incidents: &rig.incidents,
         shelves,
         lease: rig.plan.lease(),
+        stalled,
     })
 }
 
@@ -192,10 +205,26 @@ fn keep(rig: &Rig, verdict: &Verdict, shelves: &Shelves, started: Instant) -> Pa
     write("faults.txt", text);
 
     let mut text = String::new();
-    for it in rig.shop.service.requests() {
+    let applied = rig.shop.state().applied.clone();
+    let places: HashMap<_, _> = applied.into_iter().zip(0..).collect();
+    for (index, it) in rig.shop.service.requests().iter().enumerate() {
         let (from, to) = (at(Some(it.started)), at(it.ended));
         let (key, body) = (it.header("idempotency-key"), it.text());
-        writeln!(text, "{from:.4} to {to:.4} {it} {key} {body}").unwrap();
+        let place = places
+            .get(&index)
+            .map_or("not applied".to_owned(), |it: &usize| {
+                format!("applied #{it}")
+            });
+        let repair = if it.header("kinrelay-repair").is_empty() {
+            ""
+        } else {
+            " repair"
+        };
+        writeln!(
+            text,
+            "{from:.4} to {to:.4} {it}{repair} {place} {key} {body}"
+        )
+        .unwrap();
     }
     write("requests.txt", text);
 

@@ -1,4 +1,5 @@
-//! Which requests may have an outcome that was never recorded. Nothing else excuses anything.
+//! Which requests may have an outcome that was never recorded. Nothing else excuses a repeat or
+//! disorder on the way, and nothing at all excuses a wrong final state.
 
 use std::time::{Duration, Instant};
 
@@ -49,6 +50,16 @@ impl Incident {
     pub fn ended(self) -> Self {
         let to = Some(self.from);
         Self { to, ..self }
+    }
+}
+
+impl Evidence<'_> {
+    /// Whether by then a relay has had cause to doubt requests that the service has no record of.
+    /// One that died or lost its locks may have sent whatever it had, for all that the others know.
+    /// And a request can be cut before the service has read it.
+    pub fn has_unseen_doubts(&self, by: Instant) -> bool {
+        let raises = |it: &Incident| it.effect != Effect::StoreAway && it.from <= by;
+        self.stalled || self.incidents.iter().any(raises)
     }
 }
 

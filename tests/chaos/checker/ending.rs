@@ -2,18 +2,26 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use serde_json::Value;
-
 use super::visit::Visit;
-use super::{Evidence, Promise, Shelves, Verdict, Visits};
+use super::{Evidence, Promise, Verdict, Visits};
 use crate::history::{Change, Entity, Fate, Kind, LINES_AN_ORDER, marks};
+use crate::service::Service;
 
-pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) {
+/// `deltas` are the strict entities that have a conflict.
+pub fn check(
+    evidence: &Evidence,
+    visits: &Visits,
+    deltas: &HashSet<Entity>,
+    verdict: &mut Verdict,
+) {
     let (changes, shelves) = (&evidence.history.changes, evidence.shelves);
     let marked = |rows: &[String]| HashSet::from_iter(rows.iter().flat_map(|row| marks(row)));
     let (orphans, dead): (HashSet<_>, _) = (marked(&shelves.orphans), marked(&shelves.dead));
     let skipped = marked(&shelves.skipped);
-    let applied = visits.values().flatten().filter(|visit| visit.applied());
+    let applied = visits
+        .values()
+        .flatten()
+        .filter(|visit| visit.applied.is_some());
     let applied: HashSet<_> = applied.filter_map(|visit| visit.mark).collect();
 
     for row in &shelves.retries {
@@ -40,12 +48,31 @@ pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) {
         }
     }
     verdict.tally.orphans = orphans.len();
-    check_overwrites(shelves, visits, verdict);
+    let mut states = BTreeMap::new();
+    for (&entity, visits) in visits {
+        let applied = || visits.iter().filter(|visit| visit.applied.is_some());
+        let last = applied().max_by_key(|visit| visit.applied);
+        let Some((last, highest)) = last.zip(applied().max_by_key(|visit| visit.version)) else {
+            continue;
+        };
+        // A delta is not sent twice, so one that was overtaken can only be reported.
+        let state = if deltas.contains(&entity) {
+            highest
+        } else {
+            last
+        };
+        // A change whose acceptance went unrecorded is parked if its parent has gone since.
+        if state.version < highest.version && !highest.mark.is_some_and(|it| orphans.contains(&it))
+        {
+            let what = format!("fell from version {} to {}", highest.version, state.version);
+            verdict.breach(Promise::FinalState, Some(entity), what);
+        }
+        states.insert(entity, state);
+    }
     let ending = Ending {
-        states: visits
-            .iter()
-            .filter_map(|(it, visits)| Some((*it, state(visits)?)))
-            .collect(),
+        service: evidence.service,
+        deltas,
+        states,
         parked: orphans.iter().map(|&mark| changes[mark].entity).collect(),
     };
     let newest: BTreeMap<_, _> = evidence.history.newest.iter().collect();
@@ -56,58 +83,13 @@ pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) {
     }
 }
 
-/// An older request that the service applied last, under a lost lock, must have been reported.
-fn check_overwrites(shelves: &Shelves, visits: &Visits, verdict: &mut Verdict) {
-    let rows = shelves
-        .skipped
-        .iter()
-        .filter_map(|row| serde_json::from_str::<Value>(row).ok());
-    let of_a_lock = |row: &Value| {
-        row["detail"]
-            .as_str()
-            .is_some_and(|it| it.contains("lock was lost"))
-    };
-    let conflicts = rows.filter(|row| row["reason"] == "conflict" && of_a_lock(row));
-    let name = |row: Value| Some(format!("{} {}", row["kind"].as_str()?, row["id"].as_str()?));
-    let conflicts: HashSet<String> = conflicts.filter_map(name).collect();
-    for (entity, visits) in visits {
-        let Some((state, last)) = state(visits).zip(visits.iter().rfind(|it| it.applied())) else {
-            continue;
-        };
-        // Only a relay that has its answer, and lives to commit it, can find out.
-        let blind = |it: &Visit| it.doubt.crash.is_some() || it.doubt.unanswered();
-        if last.version < state.version
-            && !blind(last)
-            && !blind(state)
-            && !conflicts.contains(&entity.to_string())
-        {
-            let what = format!(
-                "ends at version {}, with no conflict to say so",
-                last.version
-            );
-            verdict.breach(Promise::FinalState, Some(*entity), what);
-        }
-    }
-}
-
 fn is_poison(change: &Change) -> bool {
     matches!(change.fate, Fate::Rejected | Fate::Unreadable)
 }
 
-/// What a service is left with that applies whatever it is sent. An older request that ran beside a
-/// newer one because a lock was lost is set aside: only the service can keep that one out.
-fn state<'a>(visits: &'a [Visit<'a>]) -> Option<&'a Visit<'a>> {
-    let applied = visits.iter().filter(|visit| visit.applied());
-    applied.reduce(|state, visit| {
-        let unlocked = state.doubt.lost_lock.or(visit.doubt.lost_lock).is_some();
-        match unlocked && visit.version < state.version {
-            true => state,
-            false => visit,
-        }
-    })
-}
-
 struct Ending<'a> {
+    service: &'a Service,
+    deltas: &'a HashSet<Entity>,
     states: BTreeMap<Entity, &'a Visit<'a>>,
     parked: HashSet<Entity>,
 }
@@ -127,17 +109,36 @@ impl Ending<'_> {
         } else if has != Some(newest.version) {
             let what = format!("ends at version {has:?}, not {}", newest.version);
             breach(Promise::FinalState, what);
+        } else if entity.0 != Kind::Event && !self.deltas.contains(&entity) {
+            let (row, right) = (
+                self.row(entity),
+                (!newest.delete).then(|| newest.published_version()),
+            );
+            if row != right {
+                breach(
+                    Promise::FinalState,
+                    format!("ends with row {row:?}, not {right:?}"),
+                );
+            }
         }
         if entity.0 == Kind::Order {
             let first = entity.1 * LINES_AN_ORDER;
             let ids = Entity(Kind::Line, first)..Entity(Kind::Line, first + LINES_AN_ORDER);
-            let live = self.states.range(ids).filter(|(_, state)| !state.delete);
-            let lines = BTreeMap::from_iter(live.map(|(line, state)| (line.1, state.version)));
+            let rows = self
+                .states
+                .range(ids)
+                .filter_map(|(&line, _)| Some((line.1, self.row(line)?)));
+            let lines = BTreeMap::from_iter(rows);
             if lines != newest.lines {
                 let what = format!("ends with lines {lines:?}, not {:?}", newest.lines);
                 breach(Promise::FinalState, what);
             }
         }
+    }
+
+    /// The version in the service's row.
+    fn row(&self, entity: Entity) -> Option<u64> {
+        self.service.rows.get(&entity.key())?["version"].as_u64()
     }
 
     /// A parent whose acceptance went unrecorded is parked again if its own parent has gone since.

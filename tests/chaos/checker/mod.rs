@@ -1,6 +1,7 @@
-//! Judges the service's record against the promises. It uses nothing of the relay's code: it knows
-//! the history, the requests, the times of the faults, and what `kinrelay list` prints at the end.
+//! Judges the service's record against the promises. It uses none of the relay's logic: it knows
+//! the history, the requests, the service's rows, the times of the faults, and what `kinrelay list` prints at the end.
 
+mod conflicts;
 mod doubt;
 mod ending;
 mod sequence;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 pub use doubt::{Effect, Incident};
 
 use crate::history::{Entity, History};
+use crate::service::Service;
 use crate::support::Request;
 use visit::Visit;
 
@@ -20,9 +22,14 @@ pub struct Evidence<'a> {
     pub history: &'a History,
     /// In the order in which they began.
     pub requests: &'a [Request],
+    /// The indexes of the requests that the service applied, in the order in which it did.
+    pub applied: &'a [usize],
+    pub service: &'a Service,
     pub incidents: &'a [Incident],
     pub shelves: &'a Shelves,
     pub lease: Duration,
+    /// A relay has logged a lost lock or a dead peer. A busy machine can cause that with no fault.
+    pub stalled: bool,
 }
 
 /// The rows of `list STATE --bodies`.
@@ -42,6 +49,8 @@ pub enum Promise {
     ForwardOnly,
     BadStopsOnlyItself,
     FinalState,
+    /// Only the stated limits are left to an operator.
+    NoOperator,
     /// A request is a change as it was published, under a key of its own.
     Faithful,
     KeepsRunning,
@@ -69,6 +78,9 @@ pub struct Tally {
     pub regrouped: usize,
     pub overlaps: usize,
     pub reversals: usize,
+    pub repairs: usize,
+    /// Those that a fault has caused, within the stated limits.
+    pub conflicts: usize,
     /// Changes whose parent is deleted or never came.
     pub orphans: usize,
 }
@@ -80,6 +92,8 @@ impl Tally {
         self.regrouped += other.regrouped;
         self.overlaps += other.overlaps;
         self.reversals += other.reversals;
+        self.repairs += other.repairs;
+        self.conflicts += other.conflicts;
         self.orphans += other.orphans;
     }
 }
@@ -123,6 +137,7 @@ pub fn judge(evidence: &Evidence) -> Verdict {
     verdict.tally.requests = evidence.requests.len();
     let visits = visit::read_all(evidence, &mut verdict);
     sequence::check(evidence, &visits, &mut verdict);
-    ending::check(evidence, &visits, &mut verdict);
+    let deltas = conflicts::check(evidence, &visits, &mut verdict);
+    ending::check(evidence, &visits, &deltas, &mut verdict);
     verdict
 }

@@ -20,7 +20,10 @@ pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) {
     for (&entity, visits) in visits {
         for (index, visit) in visits.iter().enumerate() {
             let earlier = &visits[..index];
-            checker.once(entity, visit, earlier);
+            match visit.is_repair() {
+                true => checker.repair(entity, visit, earlier),
+                false => checker.once(entity, visit, earlier),
+            }
             checker.parents_first(entity, visit, earlier);
             checker.forward_only(entity, visit, earlier);
             checker.attempts(entity, visit, earlier);
@@ -56,9 +59,39 @@ impl<'a> Checker<'a, '_> {
         self.verdict.breach(promise, Some(entity), what);
     }
 
+    /// It needs a cause, and repeats a change under a key that only repairs have.
+    fn repair(&mut self, entity: Entity, visit: &Visit, earlier: &[Visit]) {
+        self.verdict.tally.repairs += 1;
+        let is_same = |it: &&Visit| it.version == visit.version;
+        if !earlier.iter().filter(is_same).any(Visit::taken) {
+            self.breach(
+                Promise::Faithful,
+                entity,
+                visit,
+                "repairs what was never accepted",
+            );
+        }
+        if earlier
+            .iter()
+            .any(|it| !it.is_repair() && key(it) == key(visit))
+        {
+            self.breach(
+                Promise::Faithful,
+                entity,
+                visit,
+                "is a repair under an old key",
+            );
+        }
+        let caused = earlier.iter().any(|it| it.doubt.any())
+            || self.evidence.has_unseen_doubts(visit.request.started);
+        if !caused || matches!(entity.0, Kind::Stock | Kind::Event) {
+            self.breach(Promise::Once, entity, visit, "is a repair without cause");
+        }
+    }
+
     fn once(&mut self, entity: Entity, visit: &Visit, earlier: &[Visit<'a>]) {
         let tries = earlier.iter().filter(|it| it.version == visit.version);
-        let firsts = Vec::from_iter(tries.filter(|it| it.applied()));
+        let firsts = Vec::from_iter(tries.filter(|it| it.taken() && !it.is_repair()));
         let Some(last) = firsts.last() else { return };
         self.verdict.tally.repeats += 1;
         // A relay that has lost its lock may also come second.
@@ -67,7 +100,7 @@ impl<'a> Checker<'a, '_> {
         if recorded && lost_lock.is_none() {
             self.breach(Promise::Once, entity, visit, "repeats a recorded request");
         }
-        if key(last) != key(visit) && !self.is_revived(entity, visit, earlier) {
+        if key(last) != key(visit) && !self.may_change_key(entity, visit, last, earlier) {
             match last.request.body == visit.request.body || entity.0 != Kind::Price {
                 true => self.breach(Promise::Once, entity, visit, "is repeated with another key"),
                 false => self.verdict.tally.regrouped += 1,
@@ -94,28 +127,29 @@ impl<'a> Checker<'a, '_> {
         let rivals = earlier
             .iter()
             .filter(|it| it.request.path != visit.request.path);
-        let older = rivals.filter(|it| it.version < visit.version && it.applied());
+        let older = rivals.filter(|it| it.version < visit.version && it.taken());
         let mut causes = older.filter_map(|it| it.doubt.lost_lock);
         causes.find(|&index| incidents[index].is_unnoticed(visit.request.started, *lease))
     }
 
-    /// A list that is sent under a lost lock can bring back a row that its master's delete has
-    /// deleted. The row's second create and delete are changes of their own, with their own keys.
-    fn is_revived(&self, entity: Entity, visit: &Visit, earlier: &[Visit]) -> bool {
-        let turned = earlier
-            .iter()
-            .rfind(|it| it.applied())
-            .is_some_and(|it| it.delete != visit.delete);
-        let lists = visit.parent.and_then(|master| self.visits.get(&master));
-        let unlocked = |list: &Visit| {
-            !list.delete
-                && list.doubt.lost_lock.is_some()
-                && list.request.started < visit.request.started
+    /// Whether another change may have been applied since the try `last`. Nothing passes a delta.
+    fn may_change_key(
+        &self,
+        entity: Entity,
+        visit: &Visit,
+        last: &Visit,
+        earlier: &[Visit],
+    ) -> bool {
+        let mut others = earlier.iter().filter(|it| it.version != last.version);
+        let ran = others.any(|it| it.doubt.any() || !it.request.ended_before(last.request));
+        // The relay cannot tell which of them a lost relay had sent.
+        let mut changes = self.evidence.history.changes.iter();
+        let mut has_others = || {
+            entity.0 == Kind::Line
+                || changes.any(|it| it.entity == entity && it.version != last.version)
         };
-        entity.0 == Kind::Line
-            && turned
-            && visit.doubt.lost_lock.is_some()
-            && lists.into_iter().flatten().any(unlocked)
+        entity.0 != Kind::Stock
+            && (ran || self.evidence.has_unseen_doubts(visit.request.started) && has_others())
     }
 
     /// Nothing excuses a breach of these, except that a master's delete under a lost lock cannot
@@ -159,15 +193,18 @@ impl<'a> Checker<'a, '_> {
         // A try that the relay knows to be unanswered must still make lower versions stale.
         let newer = earlier
             .iter()
-            .filter(|it| it.applied() && it.version > visit.version);
-        match newer.map(|it| unlocked || it.doubt.untraced()).min() {
+            .filter(|it| it.taken() && it.version > visit.version);
+        // A repair goes before such a try's repeat, though.
+        let excused =
+            |it: &Visit| unlocked || it.doubt.untraced() || visit.is_repair() && it.doubt.any();
+        match newer.map(excused).min() {
             Some(true) => self.verdict.tally.reversals += 1,
             Some(false) => self.breach(Promise::ForwardOnly, entity, visit, "follows a newer one"),
             None => {}
         }
     }
 
-    /// Only a 500 or a request without an answer may spend one.
+    /// Only a 500, a 409 or a request without an answer may spend one.
     fn attempts(&mut self, entity: Entity, visit: &Visit, earlier: &[Visit]) {
         let attempt: usize = visit
             .request
@@ -175,7 +212,8 @@ impl<'a> Checker<'a, '_> {
             .parse()
             .unwrap_or(0);
         let failed = |it: &&Visit| {
-            it.version == visit.version && (it.request.status == Some(500) || it.doubt.unanswered())
+            it.version == visit.version
+                && (matches!(it.request.status, Some(409 | 500)) || it.doubt.unanswered())
         };
         // A request can also be cut before the service has read it.
         let cuts = self.evidence.incidents.iter();

@@ -18,19 +18,26 @@ pub struct Visit<'a> {
     pub parent: Option<Entity>,
     pub mark: Option<usize>,
     pub doubt: Doubt,
+    /// Its place among the requests that the service applied, if it is one of them.
+    pub applied: Option<usize>,
 }
 
 impl Visit<'_> {
-    /// The service did the work, whether or not it said so.
-    pub fn applied(&self) -> bool {
+    pub fn is_repair(&self) -> bool {
+        self.request.header("kinrelay-repair") == "true"
+    }
+
+    /// The service did not refuse it. It may have known the key, and have done nothing.
+    pub fn taken(&self) -> bool {
         self.request.accepted() || self.request.status.is_none()
     }
 }
 
 pub fn read_all<'a>(evidence: &Evidence<'a>, verdict: &mut Verdict) -> Visits<'a> {
     let (mut visits, mut keys) = (Visits::new(), HashMap::new());
-    for request in evidence.requests {
-        let Some(changes) = read(request, evidence) else {
+    let places: HashMap<_, _> = evidence.applied.iter().copied().zip(0..).collect();
+    for (index, request) in evidence.requests.iter().enumerate() {
+        let Some(changes) = read(request, places.get(&index).copied(), evidence) else {
             let what = format!("{request} is not as published: {}", request.text());
             verdict.breach(Promise::Faithful, None, what);
             continue;
@@ -49,7 +56,11 @@ pub fn read_all<'a>(evidence: &Evidence<'a>, verdict: &mut Verdict) -> Visits<'a
     visits
 }
 
-fn read<'a>(request: &'a Request, evidence: &Evidence) -> Option<Vec<(Entity, Visit<'a>)>> {
+fn read<'a>(
+    request: &'a Request,
+    applied: Option<usize>,
+    evidence: &Evidence,
+) -> Option<Vec<(Entity, Visit<'a>)>> {
     let doubt = Doubt::about(request, evidence);
     let delete = request.header("kinrelay-op") == "delete";
     let visit = |version, parent, mark| Visit {
@@ -59,6 +70,7 @@ fn read<'a>(request: &'a Request, evidence: &Evidence) -> Option<Vec<(Entity, Vi
         parent,
         mark,
         doubt,
+        applied,
     };
     if request.header("kinrelay-kind") == "line" {
         let body = request.json();
