@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 use super::Now;
 use crate::rules::{Time, micros};
 
+/// Less than this is drift.
+const STEP: Time = 20_000;
+
 pub(super) struct Clock {
     time: Time,
     instant: Instant,
@@ -15,6 +18,8 @@ pub(super) struct Clock {
     anchor: (Time, Instant),
     tick: Duration,
     next_tick: Instant,
+    /// The forward steps that have yet to be taken, added up.
+    steps: Time,
 }
 
 impl Clock {
@@ -25,6 +30,7 @@ impl Clock {
             anchor: (now.wall, now.instant),
             tick,
             next_tick: now.instant,
+            steps: 0,
         }
     }
 
@@ -45,8 +51,14 @@ impl Clock {
     /// Moves it on to `time`, unless it is past that.
     pub fn reach(&mut self, time: Time) {
         if time > self.time {
+            self.steps += Some(time - self.time).filter(|&it| it > STEP).unwrap_or(0);
             (self.time, self.anchor) = (time, (time, self.instant));
         }
+    }
+
+    /// How far it has stepped forward since the last call.
+    pub fn take_steps(&mut self) -> Time {
+        std::mem::take(&mut self.steps)
     }
 
     /// When it will have reached `time`, at the latest.

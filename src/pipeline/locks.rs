@@ -212,7 +212,8 @@ impl Locks {
                 }
             }
             self.check = Check::Due;
-            return (Vec::new(), Health::Unsure);
+            // It may be a failover, to a server that has the canary and lacks newer locks.
+            return (Vec::new(), Health::Emptied);
         };
         let emptied = grants.pop() != Some(Grant::Renewed);
         let mut events = Vec::with_capacity(grants.len());

@@ -220,6 +220,9 @@ impl Pipeline {
         if self.clock.take_tick() {
             self.tick();
         }
+        if self.peers.end_wait(self.clock.instant()) {
+            self.tasks.wake_where(|_| true, |_| ());
+        }
         loop {
             while let Some(key) = self.tasks.next_woken() {
                 self.advance(key);
@@ -329,6 +332,7 @@ impl Pipeline {
     }
 
     fn update_suspicion(&mut self) {
+        self.peers.note_step(self.clock.take_steps(), self.clock.instant());
         self.rules.suspicion = self.peers.suspicion(self.time(), self.clock.instant());
     }
 

@@ -76,6 +76,9 @@ pub(super) struct Peers {
     peers: BTreeMap<String, Peer>,
     /// When the last read began.
     read: Option<Instant>,
+    longest_request: Duration,
+    /// The sum of the latest forward steps of time, and when all requests from before are over.
+    stepped: (Time, Instant),
     /// Nothing that was seen before then counts.
     suspected: Instant,
     /// When a read last left some peer taken for dead.
@@ -106,6 +109,8 @@ impl Peers {
             redelivery: setup.limits.redelivery,
             peers: BTreeMap::new(),
             read: None,
+            longest_request: setup.limits.longest_request.max(setup.timeout),
+            stepped: (0, now),
             suspected: now,
             last_dead: 0,
             emptied_until: None,
@@ -138,8 +143,18 @@ impl Peers {
     /// was emptied, only once they would keep what they send under a lock that is gone.
     pub fn may_send(&self, now: Instant) -> bool {
         let noted = matches!(self.own, Own::Present { since } if now < since + self.patience() / 2);
-        let waits = self.emptied_until.is_some_and(|until| now < until) && !self.are_sound(now);
-        noted && self.writing != Some(true) && !waits
+        noted && self.writing != Some(true) && !self.are_awaited()
+    }
+
+    /// Whether a peer may still have a request running under a lock that is gone.
+    pub fn are_awaited(&self) -> bool {
+        self.emptied_until.is_some()
+    }
+
+    /// Says whether the wait for the peers has just ended.
+    pub fn end_wait(&mut self, now: Instant) -> bool {
+        let is_over = |until| now >= until || self.are_sound(now);
+        self.emptied_until.is_some_and(is_over) && self.emptied_until.take().is_some()
     }
 
     pub fn suspicion(&self, time: Time, now: Instant) -> Suspicion {
@@ -147,6 +162,10 @@ impl Peers {
             // Before that, a peer may have died whose note is gone.
             clear_from: Some(self.last_dead.max(time - micros(self.redelivery / 2))),
             sound_at: self.sound_at(time, now),
+            stepped: match self.stepped {
+                (step, until) if now < until => (step, time + micros(until - now)),
+                _ => (0, 0),
+            },
             ..Suspicion::default()
         };
         for dead in self.peers.values().filter_map(|peer| peer.dead) {
@@ -187,6 +206,17 @@ impl Peers {
     /// How often the notes are read, and written while nothing else is.
     fn interval(&self) -> Duration {
         self.lease / 12
+    }
+
+    /// The relay's time has stepped forward, past what others have stored or past its own.
+    pub fn note_step(&mut self, step: Time, now: Instant) {
+        if step > 0 {
+            let earlier = if now < self.stepped.1 { self.stepped.0 } else { 0 };
+            self.stepped = (earlier.saturating_add(step), now + self.longest_request);
+            for dead in self.peers.values_mut().filter_map(|peer| peer.dead.as_mut()) {
+                (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
+            }
+        }
     }
 
     pub fn note_locks(&mut self, health: Health, now: Instant) {
@@ -235,10 +265,9 @@ impl Peers {
 
     /// `busy` says that a read is about to start in any case.
     pub fn wants_read(&self, busy: bool, now: Instant) -> bool {
-        let waits = self.emptied_until.is_some_and(|until| now < until);
         let interval = match self.are_sound(now) {
             false if busy => Duration::ZERO,
-            false if waits => self.interval() / 16,
+            false if self.are_awaited() => self.interval() / 16,
             _ => self.interval(),
         };
         self.read.is_none_or(|at| now >= at + interval)
@@ -340,6 +369,10 @@ impl Peers {
         self.peers.append(&mut former);
         if self.peers.values().any(|peer| peer.dead.is_some()) {
             self.last_dead = time;
+        }
+        // A newcomer cannot tell a pause of the others from a clock of its own that is ahead.
+        if self.read.is_none() && adopted.time > 0 {
+            self.note_step(time - adopted.time, now);
         }
         self.read = Some(began);
         adopted

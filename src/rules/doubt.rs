@@ -20,6 +20,8 @@ pub struct Suspicion {
     pub keeps_new: bool,
     /// By then it will be known which entities they were for.
     pub keep_until: Time,
+    /// How far the relay's time has lately stepped forward, and until when that matters.
+    pub stepped: (Time, Time),
     /// No relay has died since then; `None` while one is taken for dead.
     pub clear_from: Option<Time>,
     /// The others have recorded all that they had sent without a lock by then.
@@ -27,6 +29,12 @@ pub struct Suspicion {
 }
 
 impl Suspicion {
+    /// A step of the clock brings no request nearer to its end.
+    pub(super) fn end_of(&self, doubt: &Doubt) -> Time {
+        let (step, matters_until) = self.stepped;
+        (doubt.until.saturating_add(step).min(matters_until)).max(doubt.until)
+    }
+
     /// No relay has been found dead since.
     pub(super) fn may_clear(&self, doubt: &Doubt) -> bool {
         (doubt.suspected).is_some_and(|(first, _)| self.clear_from.is_some_and(|it| it < first))

@@ -29,6 +29,10 @@ impl Pipeline {
                     if !locks.all(|locks| locks.acquire(&key, task.is_patient())) {
                         break;
                     }
+                    // What was read now could be out of date by the time that it may be sent.
+                    if self.peers.are_awaited() {
+                        break;
+                    }
                     self.load(&key, &mut task);
                 }
                 Step::Load => self.load(&key, &mut task),

@@ -107,7 +107,7 @@ impl Loaded {
             match *news {
                 News::Exists => _ = self.entity.assume(None, cx.now),
                 News::ListeningEnded { request, answered } => {
-                    self.entity.listening_ended(request, answered, cx.now)
+                    self.entity.listening_ended(request, answered)
                 }
             }
         }

@@ -43,6 +43,9 @@ impl Entity {
             // A dead change of a log may have a twin that was accepted.
             let is_real = in_turn || entry.is_in_turn() && entry.is_replayed();
             if !is_real && is_known() {
+                // A front that is only in memory may be this very delivery, which the broker has
+                // taken back. It is then stored, or nothing would be left of either.
+                self.shuffled |= entry.is_stored() || entry.redelivered;
                 return self.drop_copy(entry);
             }
             if let Some(index) = self.dead.iter().position(|dead| is_copy(&entry, dead)) {

@@ -29,10 +29,11 @@ impl Entity {
     }
 
     /// Without an answer, `request` may still be running.
-    pub fn listening_ended(&mut self, request: u64, answered: bool, now: Time) {
+    pub fn listening_ended(&mut self, request: u64, answered: bool) {
         for doubt in &mut self.ledger.doubts {
             if answered && doubt.request == Some(request) {
-                (doubt.until, self.revised) = (doubt.until.min(now), true);
+                // By any clock.
+                (doubt.until, self.revised) = (0, true);
             }
         }
     }
@@ -145,7 +146,7 @@ impl Entity {
                 (doubt.until, self.revised) = (cx.now + NEXT_LOOK, true);
             }
         }
-        let ended = Vec::from_iter(self.ledger.doubts.extract_if(.., |it| it.until <= cx.now));
+        let ended = Vec::from_iter(self.ledger.doubts.extract_if(.., |it| cx.suspicion.end_of(it) <= cx.now));
         self.revised |= self.ledger.doubts.len() < doubts;
         // Another change may have been applied since the last try of the front, whose key must change.
         let other = |doubt: &Doubt| self.front().is_none_or(|front| !doubt.is_of(front));
@@ -186,7 +187,7 @@ impl Entity {
 
     /// When what is kept must next be looked at; `None` if nothing calls for it any more.
     fn kept_due(&self, cx: &Context) -> Option<Time> {
-        let first_end = self.ledger.doubts.iter().map(|it| it.until).min();
+        let first_end = self.ledger.doubts.iter().map(|it| cx.suspicion.end_of(it)).min();
         first_end.or(Some(cx.suspicion.keep_until).filter(|&at| at > cx.now))
     }
 
