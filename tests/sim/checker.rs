@@ -7,7 +7,7 @@ use kinrelay::pipeline::Dispatch;
 use kinrelay::rules::{Reason, State, Time};
 use kinrelay::store::Stored;
 
-use crate::plan::{Fault, LEASE, SECOND, TIMEOUT};
+use crate::plan::{LEASE, SECOND, TIMEOUT};
 use crate::service::{Request, Row, mark_of, parent_of};
 use crate::world::{World, at_once};
 
@@ -17,16 +17,6 @@ const QUIET: Time = LEASE + 2 * TIMEOUT;
 const PATIENCE: Time = 60 * SECOND;
 /// Many times what a run needs. More is a loop that takes no time.
 const MAX_EVENTS: u64 = 1_000_000;
-/// These leave no request's outcome in doubt, and so excuse no repeat and no step back.
-const HARMLESS: [Fault; 7] = [
-    Fault::Stop,
-    Fault::Disconnect,
-    Fault::ServiceErrors,
-    Fault::ServiceOutage,
-    Fault::ClockSkew,
-    Fault::ClockBack,
-    Fault::Operator,
-];
 
 pub struct Failure {
     pub entity: Option<Key>,
@@ -81,7 +71,7 @@ impl World {
     }
 
     pub fn check_applied(&mut self, request: &Request) {
-        if !self.plan.faults.iter().all(|it| HARMLESS.contains(it)) {
+        if !self.plan.is_harmless() {
             return;
         }
         for (key, row) in request.rows.iter().filter(|(key, _)| !key.is_anonymous()) {

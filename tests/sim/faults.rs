@@ -1,5 +1,7 @@
 //! What goes wrong, and when.
 
+use std::collections::BTreeMap;
+
 use kinrelay::pipeline::Input;
 use kinrelay::rules::Time;
 
@@ -35,6 +37,8 @@ pub struct Faults {
     due: Vec<Fault>,
     /// A fault, its victim, and the number of events before it falls.
     armed: Option<(Fault, usize, u32)>,
+    /// For a replica, a time: its requests that were running then are slow to be applied.
+    pub stalls: BTreeMap<usize, Time>,
     /// When the last fault ends.
     pub over: Time,
 }
@@ -46,6 +50,7 @@ impl Faults {
             outages: vec![[0; 3]; plan.replicas],
             due: Vec::new(),
             armed: None,
+            stalls: BTreeMap::new(),
             over: CALM,
         }
     }
@@ -112,6 +117,10 @@ impl World {
         let longest = [LEASE / 8, LEASE, 2 * LEASE][self.random.usize(..3)];
         let (length, host) = (self.random.i64(MS..longest), self.replicas[id].host);
         let mut detail = String::new();
+        // Left to chance, the two would seldom meet.
+        if !self.plan.is_harmless() && self.random.bool() {
+            self.faults.stalls.insert(id, self.now);
+        }
         match fault {
             Fault::Crash => {
                 let longest = [MS, SECOND, REDELIVERY / 2][self.random.usize(..3)];

@@ -53,6 +53,17 @@ pub enum Fault {
     Operator,
 }
 
+/// These leave no request's outcome in doubt, and so excuse no repeat and no step back.
+const HARMLESS: [Fault; 7] = [
+    Fault::Stop,
+    Fault::Disconnect,
+    Fault::ServiceErrors,
+    Fault::ServiceOutage,
+    Fault::ClockSkew,
+    Fault::ClockBack,
+    Fault::Operator,
+];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
     Shuffled,
@@ -109,6 +120,10 @@ impl Plan {
 
     pub fn has(&self, fault: Fault) -> bool {
         self.faults.contains(&fault)
+    }
+
+    pub fn is_harmless(&self) -> bool {
+        self.faults.iter().all(|it| HARMLESS.contains(it))
     }
 
     /// Whether updates hold only some columns, so that each must arrive, and in order.

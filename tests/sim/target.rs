@@ -26,6 +26,7 @@ struct Call {
     dispatch: Dispatch,
     began: Time,
     phase: Cell<Phase>,
+    stalled: Cell<bool>,
 }
 
 #[derive(Clone)]
@@ -71,6 +72,7 @@ impl World {
             dispatch,
             began: self.now,
             phase: Cell::new(Phase::Waiting),
+            stalled: Cell::new(false),
         });
         if self.is_down(Server::Service, id) {
             let (delay, answer) = (self.hop(), Answer::Unreachable(Reply::cause("refused")));
@@ -112,7 +114,13 @@ impl World {
     }
 
     /// Applies the request at `done`, or at the last moment at which the relay promises a repair.
-    fn work(&mut self, exchange: Exchange, done: Time) {
+    fn work(&mut self, exchange: Exchange, mut done: Time) {
+        let stall = self.faults.stalls.get(&exchange.call.replica);
+        if stall.is_some_and(|&at| exchange.call.began <= at)
+            && !exchange.call.stalled.replace(true)
+        {
+            done += self.random.i64(0..LONGEST_REQUEST);
+        }
         let found_dead = self.replicas[exchange.call.replica].heard_at + LEASE;
         let latest = (exchange.call.began + LONGEST_REQUEST).min(found_dead + TIMEOUT);
         let at = done.min(latest - MS);
