@@ -169,9 +169,15 @@ impl Locks {
             return None;
         }
         if mem::take(&mut self.renewal_due) || checks {
-            for (key, lock) in &self.locks {
-                if matches!(lock.state, State::Acquired(at) if checks || now >= at + self.lease / 3) {
-                    ask(&mut self.next, key, lock.serial);
+            let held = self.locks.iter().filter_map(|(key, lock)| match lock.state {
+                State::Acquired(at) => Some((at, lock.serial, key)),
+                _ => None,
+            });
+            // The oldest is renewed every time, to notice a loss while nothing is freed.
+            let oldest = held.clone().min().map(|(_, serial, _)| serial);
+            for (at, serial, key) in held {
+                if checks || Some(serial) == oldest || now >= at + self.lease / 3 {
+                    ask(&mut self.next, key, serial);
                 }
             }
         }
@@ -206,7 +212,8 @@ impl Locks {
                 }
             }
             self.check = Check::Due;
-            return (Vec::new(), Health::Unsure);
+            // It may be a failover, to a server that has the canary and lacks newer locks.
+            return (Vec::new(), Health::Emptied);
         };
         let emptied = grants.pop() != Some(Grant::Renewed);
         let mut events = Vec::with_capacity(grants.len());

@@ -57,6 +57,8 @@ pub(super) struct Adopted {
     pub time: Time,
     pub wakes: Vec<Key>,
     pub sweep: bool,
+    /// The peers that are now taken for dead.
+    pub dead: Vec<String>,
 }
 
 /// What the relay's own note says, once it is committed.
@@ -74,8 +76,13 @@ pub(super) struct Peers {
     peers: BTreeMap<String, Peer>,
     /// When the last read began.
     read: Option<Instant>,
+    longest_request: Duration,
+    /// The sum of the latest forward steps of time, and when all requests from before are over.
+    stepped: (Time, Instant),
     /// Nothing that was seen before then counts.
     suspected: Instant,
+    /// When a read last left some peer taken for dead.
+    last_dead: Time,
     /// Until then, a peer may not know that it has lost its locks.
     emptied_until: Option<Instant>,
     /// When the relay's own locks were last known to be held; `None` without Redis.
@@ -84,6 +91,8 @@ pub(super) struct Peers {
     exposed: BTreeSet<Key>,
     own: Own,
     count: u64,
+    /// The latest that is known to be in the store.
+    stored_count: u64,
     /// So many notes are written without a pause, as others wait to see the count rise.
     hurried: u8,
     /// While a note is being committed: whether it says that the relay has left.
@@ -100,12 +109,16 @@ impl Peers {
             redelivery: setup.limits.redelivery,
             peers: BTreeMap::new(),
             read: None,
+            longest_request: setup.limits.longest_request.max(setup.timeout),
+            stepped: (0, now),
             suspected: now,
+            last_dead: 0,
             emptied_until: None,
             intact: setup.has_redis.then_some(now),
             exposed: BTreeSet::new(),
             own: Own::Absent,
             count: 0,
+            stored_count: 0,
             hurried: 0,
             writing: None,
             erasures: Vec::new(),
@@ -130,13 +143,33 @@ impl Peers {
     /// was emptied, only once they would keep what they send under a lock that is gone.
     pub fn may_send(&self, now: Instant) -> bool {
         let noted = matches!(self.own, Own::Present { since } if now < since + self.patience() / 2);
-        let waits = self.emptied_until.is_some_and(|until| now < until) && !self.are_sound(now);
-        noted && self.writing != Some(true) && !waits
+        noted && self.writing != Some(true) && !self.are_awaited()
+    }
+
+    /// Whether a peer may still have a request running under a lock that is gone.
+    pub fn are_awaited(&self) -> bool {
+        self.emptied_until.is_some()
+    }
+
+    /// Says whether the wait for the peers has just ended.
+    pub fn end_wait(&mut self, now: Instant) -> bool {
+        let is_over = |until| now >= until || self.are_sound(now);
+        self.emptied_until.is_some_and(is_over) && self.emptied_until.take().is_some()
     }
 
     pub fn suspicion(&self, time: Time, now: Instant) -> Suspicion {
-        let mut suspicion = Suspicion::default();
+        let mut suspicion = Suspicion {
+            // Before that, a peer may have died whose note is gone.
+            clear_from: Some(self.last_dead.max(time - micros(self.redelivery / 2))),
+            sound_at: self.sound_at(time, now),
+            stepped: match self.stepped {
+                (step, until) if now < until => (step, time + micros(until - now)),
+                _ => (0, 0),
+            },
+            ..Suspicion::default()
+        };
         for dead in self.peers.values().filter_map(|peer| peer.dead) {
+            suspicion.clear_from = None;
             suspicion.lands_until = suspicion.lands_until.max(Some(dead.until));
             // A request that began before then may be answered after.
             suspicion.keeps_new |= time <= dead.until + micros(self.timeout);
@@ -150,6 +183,13 @@ impl Peers {
             suspicion.keep_until = suspicion.keep_until.max(found_dead);
         }
         suspicion
+    }
+
+    /// The latest time after which every peer was sound, less a margin for times that differ.
+    fn sound_at(&self, time: Time, now: Instant) -> Time {
+        let sound = self.peers.values().map(|peer| peer.sound_at);
+        let age = |at| now.saturating_duration_since(at) + self.lease / 4;
+        sound.fold(self.read, Option::min).map_or(0, |at| time - micros(age(at)))
     }
 
     /// No lock of a relay that was sound half a lease ago has expired.
@@ -166,6 +206,17 @@ impl Peers {
     /// How often the notes are read, and written while nothing else is.
     fn interval(&self) -> Duration {
         self.lease / 12
+    }
+
+    /// The relay's time has stepped forward, past what others have stored or past its own.
+    pub fn note_step(&mut self, step: Time, now: Instant) {
+        if step > 0 {
+            let earlier = if now < self.stepped.1 { self.stepped.0 } else { 0 };
+            self.stepped = (earlier.saturating_add(step), now + self.longest_request);
+            for dead in self.peers.values_mut().filter_map(|peer| peer.dead.as_mut()) {
+                (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
+            }
+        }
     }
 
     pub fn note_locks(&mut self, health: Health, now: Instant) {
@@ -214,10 +265,9 @@ impl Peers {
 
     /// `busy` says that a read is about to start in any case.
     pub fn wants_read(&self, busy: bool, now: Instant) -> bool {
-        let waits = self.emptied_until.is_some_and(|until| now < until);
         let interval = match self.are_sound(now) {
             false if busy => Duration::ZERO,
-            false if waits => self.interval() / 16,
+            false if self.are_awaited() => self.interval() / 16,
             _ => self.interval(),
         };
         self.read.is_none_or(|at| now >= at + interval)
@@ -236,7 +286,10 @@ impl Peers {
             (Own::Present { since }, Some(intact)) => intact >= since || idle_without_redis,
             _ => true,
         };
-        self.count += u64::from(confirmed && self.exposed.is_empty());
+        // Rises that failed commits had saved up would vouch for a time that they know nothing of.
+        if confirmed && self.exposed.is_empty() {
+            self.count = self.stored_count + 1;
+        }
         let mut presence = Presence {
             count: self.count,
             left: !present,
@@ -263,6 +316,9 @@ impl Peers {
     }
 
     pub fn committed(&mut self, succeeded: bool, now: Instant) {
+        if succeeded {
+            self.stored_count = self.count;
+        }
         match self.writing.take() {
             Some(false) if succeeded => self.own = Own::Present { since: now },
             Some(true) if succeeded => self.own = Own::Absent,
@@ -293,6 +349,7 @@ impl Peers {
                 adopted.sweep |= presence.more_wakes;
             }
             if silence >= self.patience() && peer.dead.is_none() {
+                adopted.dead.extend((!presence.left).then(|| note.subject.clone()));
                 let until = time + micros(self.timeout);
                 peer.dead = Some(Dead {
                     until,
@@ -310,6 +367,13 @@ impl Peers {
         // Another relay has erased these, perhaps sooner than this one would.
         former.retain(|_, peer| peer.dead.is_some_and(|dead| time < dead.forgotten_at));
         self.peers.append(&mut former);
+        if self.peers.values().any(|peer| peer.dead.is_some()) {
+            self.last_dead = time;
+        }
+        // A newcomer cannot tell a pause of the others from a clock of its own that is ahead.
+        if self.read.is_none() && adopted.time > 0 {
+            self.note_step(time - adopted.time, now);
+        }
         self.read = Some(began);
         adopted
     }

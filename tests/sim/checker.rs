@@ -7,7 +7,7 @@ use kinrelay::pipeline::Dispatch;
 use kinrelay::rules::{Reason, State, Time};
 use kinrelay::store::Stored;
 
-use crate::plan::{Fault, LEASE, SECOND, TIMEOUT};
+use crate::plan::{LEASE, SECOND, TIMEOUT};
 use crate::service::{Request, Row, mark_of, parent_of};
 use crate::world::{World, at_once};
 
@@ -17,16 +17,6 @@ const QUIET: Time = LEASE + 2 * TIMEOUT;
 const PATIENCE: Time = 60 * SECOND;
 /// Many times what a run needs. More is a loop that takes no time.
 const MAX_EVENTS: u64 = 1_000_000;
-/// These leave no request's outcome in doubt, and so excuse no repeat and no step back.
-const HARMLESS: [Fault; 7] = [
-    Fault::Stop,
-    Fault::Disconnect,
-    Fault::ServiceErrors,
-    Fault::ServiceOutage,
-    Fault::ClockSkew,
-    Fault::ClockBack,
-    Fault::Operator,
-];
 
 pub struct Failure {
     pub entity: Option<Key>,
@@ -81,10 +71,15 @@ impl World {
     }
 
     pub fn check_applied(&mut self, request: &Request) {
-        if !self.plan.faults.iter().all(|it| HARMLESS.contains(it)) {
+        if !self.plan.is_harmless() {
             return;
         }
         for (key, row) in request.rows.iter().filter(|(key, _)| !key.is_anonymous()) {
+            // A listed row has no version. A master that comes after its rows were deleted for a
+            // later one brings them back as they were.
+            if key.kind() == "line" && request.op == Op::Delete {
+                self.checker.newest.remove(key);
+            }
             let Some(mark) = mark_of(row) else { continue };
             let before = self.checker.newest.insert(key.clone(), mark);
             if let Some(before) = before.filter(|before| *before >= mark) {

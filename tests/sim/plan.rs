@@ -11,13 +11,15 @@ use kinrelay::message::Reader;
 use kinrelay::pipeline::{Limits, Settings};
 use kinrelay::rules::{DEFAULT_MAX_ATTEMPTS, Policy, Time};
 
+pub use crate::service::Api;
+
 pub const MS: Time = 1000;
 pub const SECOND: Time = 1000 * MS;
 /// `--lock-ttl`, and the silence after which a relay is found dead.
 pub const LEASE: Time = 2 * SECOND;
 pub const TIMEOUT: Time = 400 * MS;
 pub const LONGEST_REQUEST: Time = 4 * SECOND;
-pub const REDELIVERY: Time = 1500 * MS;
+pub const REDELIVERY: Time = 6 * SECOND;
 /// Messages are published, and faults begin, until then.
 pub const TRAFFIC: Time = 3 * SECOND;
 
@@ -31,7 +33,10 @@ pub enum Fault {
     Freeze,
     Stop,
     Disconnect,
+    /// One lock goes, and nothing else shows it.
     LostLock,
+    /// Some locks go, and every connection to Redis breaks.
+    Failover,
     EmptiedLocks,
     RedisErrors,
     RedisOutage,
@@ -48,19 +53,22 @@ pub enum Fault {
     Operator,
 }
 
+/// These leave no request's outcome in doubt, and so excuse no repeat and no step back.
+const HARMLESS: [Fault; 7] = [
+    Fault::Stop,
+    Fault::Disconnect,
+    Fault::ServiceErrors,
+    Fault::ServiceOutage,
+    Fault::ClockSkew,
+    Fault::ClockBack,
+    Fault::Operator,
+];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
     Shuffled,
     /// In order, under `--consumers one`.
     Ordered,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Api {
-    /// One route, at which a create or an update makes or changes the row.
-    Upsert,
-    /// A route for each op, with 409 for a row that is there and 404 for one that is not.
-    Rest,
 }
 
 #[derive(Debug)]
@@ -112,6 +120,10 @@ impl Plan {
 
     pub fn has(&self, fault: Fault) -> bool {
         self.faults.contains(&fault)
+    }
+
+    pub fn is_harmless(&self) -> bool {
+        self.faults.iter().all(|it| HARMLESS.contains(it))
     }
 
     /// Whether updates hold only some columns, so that each must arrive, and in order.
