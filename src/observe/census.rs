@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use super::onlooker::Onlooker;
+use super::read_only::ReadOnlyStore;
 use crate::clock::now;
 use crate::rules::{State, Time, Topic};
 use crate::store::{Store, StoreError};
@@ -65,13 +65,13 @@ impl Census {
     }
 
     /// Makes the counts that are wanted. Never returns.
-    pub async fn keep(&self, onlooker: &mut Onlooker) {
+    pub async fn keep(&self, read_only: &mut ReadOnlyStore) {
         loop {
             self.wanted.notified().await;
             if self.latest.borrow().rests_until > Instant::now() {
                 continue;
             }
-            let store = onlooker.store().await;
+            let store = read_only.store().await;
             let started = Instant::now();
             // The pipeline reports a store that is away.
             let count = async { count(store?).await }.await.ok();

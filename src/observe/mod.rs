@@ -7,7 +7,7 @@ mod health;
 mod listener;
 mod metrics;
 mod observer;
-mod onlooker;
+mod read_only;
 mod probes;
 pub mod report;
 mod traces;

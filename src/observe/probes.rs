@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::census::Census;
 use super::listener::{Listener, Page, Serving, text, typed};
-use super::onlooker::Onlooker;
+use super::read_only::ReadOnlyStore;
 use super::{Life, Observer};
 use crate::clock::now;
 use crate::store;
@@ -41,12 +41,12 @@ pub fn serve_probes(
     };
     let stopped = stop.clone();
     let task = tokio::spawn(async move {
-        let mut onlooker = Onlooker::new(settings, observer);
+        let mut read_only = ReadOnlyStore::new(settings, observer);
         tokio::select! {
             () = listener.serve(&stopped, page) => {}
-            () = census.keep(&mut onlooker) => {}
+            () = census.keep(&mut read_only) => {}
         }
-        onlooker.close().await;
+        read_only.close().await;
     });
     Serving { stop, task }
 }

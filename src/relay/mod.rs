@@ -8,7 +8,7 @@ mod reception;
 mod resend;
 mod sender;
 mod start;
-mod tenure;
+mod elector;
 mod turns;
 mod upkeep;
 mod version_sources;
@@ -39,9 +39,9 @@ struct Relay {
     /// When this round began.
     instant: Instant,
     timer: Pin<Box<Sleep>>,
-    tenure: watch::Receiver<tenure::Term>,
+    lease: watch::Receiver<elector::Epoch>,
     /// What the pipeline was last told of the name, and of the broker's connection.
-    term: Option<u64>,
+    epoch: Option<u64>,
     first_live_epoch: u32,
     findings: mpsc::Receiver<Finding>,
     /// When the service last accepted anything, for the upkeep.
@@ -74,7 +74,7 @@ impl Relay {
 
     fn round(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         // These come first, as the process may have been frozen.
-        self.check_tenure();
+        self.check_lease();
         self.check_connection();
 
         self.poll_work(cx);
@@ -136,10 +136,10 @@ impl Relay {
         self.timer.as_mut().poll(cx)
     }
 
-    fn check_tenure(&mut self) {
-        let term = self.tenure.borrow().at(self.instant);
-        if std::mem::replace(&mut self.term, term) != term {
-            self.pipeline.handle(Input::Lease(term));
+    fn check_lease(&mut self) {
+        let epoch = self.lease.borrow().at(self.instant);
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            self.pipeline.handle(Input::Lease(epoch));
         }
     }
 

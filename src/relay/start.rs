@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::adapters::Adapters;
 use super::reception::Reception;
 use super::sender::Sender;
-use super::tenure::Tenant;
+use super::elector::Elector;
 use super::turns::Turns;
 use super::upkeep::Upkeep;
 use super::worker::Worker;
@@ -21,7 +21,7 @@ use crate::lock::{self, Locks};
 use crate::message::{Consumers, Reader};
 use crate::observe::{Observer, Part};
 use crate::pipeline::{Limits, Pipeline, Settings, Setup, retry_wait};
-use crate::store::{self, Store, StoreError, Tenure};
+use crate::store::{self, Store, StoreError, LeaseKind};
 use crate::target::{Lookups, Target};
 
 /// All that the flags decide.
@@ -69,30 +69,30 @@ pub async fn run(
     };
     let name = &store.settings().name;
     let connect = || locks.clone().map(|settings| Locks::new(settings, name));
-    let tenure = match &locks {
-        Some(locks) => Tenure::Shared(locks.template().to_owned()),
-        None => Tenure::Sole(fastrand::u64(..)),
+    let lease_kind = match &locks {
+        Some(locks) => LeaseKind::Shared(locks.template().to_owned()),
+        None => LeaseKind::Sole(fastrand::u64(..)),
     };
     // Two embedded stores cannot see each other, so they meet at the broker.
     broker.alone = locks.is_none() && store.settings().location.file().is_some();
     broker.takes_turns = reader.schema().consumers == Consumers::One;
 
-    let mut tenant = Tenant::new(
+    let mut elector = Elector::new(
         store.another(),
-        tenure.clone(),
+        lease_kind.clone(),
         connect(),
         settings.lease,
         observer.clone(),
     );
-    let mut term = tenant.watch();
+    let mut epoch = elector.watch();
     let turns = broker.takes_turns.then(|| {
         broker.cluster.require_heartbeats();
         Turns::new(
             &store,
             &broker,
-            &tenure,
+            &lease_kind,
             settings.lease,
-            tenant.take_turns(),
+            elector.take_turns(),
         )
     });
     let (lookups, hurry) = (Arc::new(lookups), Arc::new(Notify::new()));
@@ -109,7 +109,7 @@ pub async fn run(
     let locks = connect();
 
     let serve = async {
-        if drain.run_until_cancelled(term.changed()).await.is_none() {
+        if drain.run_until_cancelled(epoch.changed()).await.is_none() {
             return Ok(());
         }
         let (reader, now) = (Arc::new(reader), now());
@@ -146,8 +146,8 @@ pub async fn run(
             },
             instant: now.instant,
             timer: Box::pin(sleep(Duration::ZERO)),
-            tenure: term,
-            term: None,
+            lease: epoch,
+            epoch: None,
             first_live_epoch: 0,
             findings,
             well_at: upkeep.well_at.clone(),
@@ -163,9 +163,9 @@ pub async fn run(
     let result = tokio::select! {
         biased;
         result = serve => result,
-        () = tenant.hold() => Ok(()),
+        () = elector.hold() => Ok(()),
     };
-    tokio::join!(upkeep.store.close(), tenant.leave());
+    tokio::join!(upkeep.store.close(), elector.leave());
     result
 }
 

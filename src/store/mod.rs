@@ -22,7 +22,7 @@ mod roster;
 mod sql;
 mod sqlite;
 mod table;
-mod tenure;
+mod lease;
 mod upkeep;
 
 use std::sync::Arc;
@@ -34,7 +34,7 @@ pub use read::{Found, Page, Query, Rows};
 pub use record::Record;
 pub use roster::RosterRow;
 pub use sqlite::Memory;
-pub use tenure::{Claim, Tenure};
+pub use lease::{Claim, LeaseKind};
 pub use upkeep::Awaited;
 
 use connection::Connection;

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Observer;
 use super::listener::{Listener, Page, Serving, text, typed};
-use super::onlooker::Onlooker;
+use super::read_only::ReadOnlyStore;
 use super::report::{self, Status, Why};
 use crate::clock::now;
 use crate::message::Key;
@@ -48,7 +48,7 @@ struct Console {
 }
 
 struct Queries {
-    onlooker: Onlooker,
+    read_only: ReadOnlyStore,
     /// And until when it will do.
     status: Option<(Status, Instant)>,
 }
@@ -68,7 +68,7 @@ pub fn serve_console(
         kinds: kinds.iter().map(|&kind| kind.to_owned()).collect(),
         flow: Flow::new(&observer),
         queries: Mutex::new(Queries {
-            onlooker: Onlooker::new(settings, observer.clone()),
+            read_only: ReadOnlyStore::new(settings, observer.clone()),
             status: None,
         }),
         observer,
@@ -95,7 +95,7 @@ impl Console {
             () = listener.serve(stop, move |request| console.clone().answer(request)) => {}
             () = self.flow.record(&self.observer) => {}
         }
-        self.queries.lock().await.onlooker.close().await;
+        self.queries.lock().await.read_only.close().await;
     }
 
     async fn answer(self: Arc<Self>, request: request::Parts) -> Page {
@@ -131,7 +131,7 @@ impl Console {
 
 impl Queries {
     async fn why(&mut self, key: &Key) -> Result<Why, StoreError> {
-        report::why(self.onlooker.store().await?, key).await
+        report::why(self.read_only.store().await?, key).await
     }
 
     async fn status(&mut self) -> Result<&Status, StoreError> {
@@ -139,7 +139,7 @@ impl Queries {
         let status = match self.status.take().filter(|(_, until)| started < *until) {
             Some(kept) => kept,
             None => {
-                let status = report::status(self.onlooker.store().await?, now()).await?;
+                let status = report::status(self.read_only.store().await?, now()).await?;
                 let kept = (started.elapsed() * KEPT).clamp(KEPT_FOR.0, KEPT_FOR.1);
                 (status, Instant::now() + kept)
             }

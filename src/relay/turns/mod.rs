@@ -14,13 +14,13 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Relay;
-use super::tenure::Term;
+use super::elector::Epoch;
 use super::worker::Worker;
 use crate::broker::{self, Turn};
 use crate::observe::Part;
 use crate::pipeline::{Input, TICK, retry_wait};
 use crate::rules::{Gate, Time, micros};
-use crate::store::{Store, StoreError, Tenure};
+use crate::store::{Store, StoreError, LeaseKind};
 use fitness::{Assessor, Condition, Fitness};
 use roster::{Profile, Report, Role, Roster};
 
@@ -71,7 +71,7 @@ impl Turns {
     pub fn new(
         store: &Store,
         broker: &broker::Settings,
-        tenure: &Tenure,
+        lease_kind: &LeaseKind,
         lease: Duration,
         wants_name: watch::Sender<bool>,
     ) -> Self {
@@ -94,7 +94,7 @@ impl Turns {
                 left: Vec::new(),
                 exiting: false,
             },
-            shares_name: matches!(tenure, Tenure::Shared(_)),
+            shares_name: matches!(lease_kind, LeaseKind::Shared(_)),
             lease,
             assessor: Assessor::new(REST * lease, now),
             held: vec![None; broker.queues.len()],
@@ -192,7 +192,7 @@ async fn agree(store: &mut Store, report: &Report) -> Result<Agreed, StoreError>
 
 impl Relay {
     fn condition(&self) -> Condition {
-        let entitled = self.term.is_some() || matches!(*self.tenure.borrow(), Term::Standby);
+        let entitled = self.epoch.is_some() || matches!(*self.lease.borrow(), Epoch::Standby);
         let (pipeline, breaker) = (&self.pipeline, self.pipeline.breaker());
         let connected = self.adapters.reception.intake.is_connected() && !breaker.is_unreachable();
         let away = pipeline.store_is_unreachable() || pipeline.redis_is_unreachable();
@@ -229,9 +229,9 @@ impl Relay {
         let wanted = busy || !turns.stands_aside();
         (turns.wants_name).send_if_modified(|old| std::mem::replace(old, wanted) != wanted);
 
-        let role = match (self.term, *self.tenure.borrow()) {
+        let role = match (self.epoch, *self.lease.borrow()) {
             (None, _) => Role::Standby,
-            (_, Term::ForGood(_)) => Role::SoleByLock,
+            (_, Epoch::ForGood(_)) => Role::SoleByLock,
             _ if turns.shares_name => Role::Sharing,
             _ => Role::Sole,
         };

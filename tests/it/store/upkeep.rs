@@ -60,24 +60,24 @@ async fn pruning_takes_only_old_history_and_expired_receipts() {
 async fn a_name_is_leased_to_one_relay_or_to_those_that_lock_alike() {
     on_each_engine(async |_, store| {
         const LONG: Duration = Duration::from_secs(600);
-        let shared = |template: &str| Tenure::Shared(template.to_owned());
+        let shared = |template: &str| LeaseKind::Shared(template.to_owned());
         let base = store.another();
-        let leased = async |tenure: Tenure, lease| {
+        let leased = async |lease_kind: LeaseKind, lease| {
             matches!(
-                base.another().lease(&tenure, lease).await.unwrap(),
+                base.another().lease(&lease_kind, lease).await.unwrap(),
                 Claim::Leased { .. }
             )
         };
-        assert!(leased(Tenure::Sole(1), LONG).await);
-        assert!(!leased(Tenure::Sole(2), LONG).await && !leased(shared("{id}"), LONG).await);
-        assert!(leased(Tenure::Sole(1), Duration::ZERO).await);
-        assert!(leased(Tenure::Sole(2), Duration::from_millis(50)).await);
+        assert!(leased(LeaseKind::Sole(1), LONG).await);
+        assert!(!leased(LeaseKind::Sole(2), LONG).await && !leased(shared("{id}"), LONG).await);
+        assert!(leased(LeaseKind::Sole(1), Duration::ZERO).await);
+        assert!(leased(LeaseKind::Sole(2), Duration::from_millis(50)).await);
         eventually("the lease to end", async || {
             leased(shared("{id}"), LONG).await
         })
         .await;
         assert!(leased(shared("{id}"), Duration::ZERO).await);
-        assert!(!leased(shared("x{id}"), LONG).await && !leased(Tenure::Sole(2), LONG).await);
+        assert!(!leased(shared("x{id}"), LONG).await && !leased(LeaseKind::Sole(2), LONG).await);
         assert_eq!(store.names().await.unwrap(), ["shop"]);
     })
     .await;

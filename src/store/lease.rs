@@ -12,7 +12,7 @@ use crate::message::Digest;
 
 /// On what terms a relay runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Tenure {
+pub enum LeaseKind {
     /// Alone, known by a random token.
     Sole(u64),
     /// Beside any relay that locks in Redis with this key template.
@@ -31,7 +31,7 @@ pub enum Claim {
 
 const SOLE: &str = "a relay without --redis";
 
-impl Tenure {
+impl LeaseKind {
     /// Whether `holder`, which was given with a refusal, is a relay that has the name alone.
     pub fn is_sole(holder: &str) -> bool {
         holder.starts_with(SOLE)
@@ -51,7 +51,7 @@ impl Tenure {
 impl Store {
     /// The lock on an embedded store's name, or `None` for a server. It settles the matter for a
     /// sole relay; those that share must go on to [`Store::lease`].
-    pub fn lock_file(&self, tenure: &Tenure) -> Result<Option<Claim>> {
+    pub fn lock_file(&self, lease_kind: &LeaseKind) -> Result<Option<Claim>> {
         let Some(database) = self.settings.location.file() else {
             return Ok(None);
         };
@@ -63,9 +63,9 @@ impl Store {
             .read(true)
             .open(path)
             .map_err(unusable)?;
-        let locked = match tenure {
-            Tenure::Sole(_) => file.try_lock(),
-            Tenure::Shared(_) => file.try_lock_shared(),
+        let locked = match lease_kind {
+            LeaseKind::Sole(_) => file.try_lock(),
+            LeaseKind::Shared(_) => file.try_lock_shared(),
         };
         match locked {
             Ok(()) => Ok(Some(Claim::Locked(file))),
@@ -77,11 +77,11 @@ impl Store {
     }
 
     /// Takes or renews the name for `lease`, by the database's clock. Zero gives it up.
-    pub async fn lease(&mut self, tenure: &Tenure, lease: Duration) -> Result<Claim> {
+    pub async fn lease(&mut self, lease_kind: &LeaseKind, lease: Duration) -> Result<Claim> {
         let (dialect, name, holder) = (
             self.dialect(),
             self.settings.name.as_bytes(),
-            tenure.holder(),
+            lease_kind.holder(),
         );
         let token = format!("{:032x}", fastrand::u128(..));
         let mut sql = Sql::new(dialect);
@@ -107,7 +107,7 @@ impl Store {
             .push(" AND (held_until <= ")
             .push(dialect.now);
         sql.push(" OR holder = ").bytes(holder.as_bytes());
-        if matches!(tenure, Tenure::Shared(_)) {
+        if matches!(lease_kind, LeaseKind::Shared(_)) {
             until(sql.push(" AND held_until < "));
         }
         sql.push("); COMMIT; SELECT 0, ledger_id, holder FROM kinrelay_names WHERE name = ")
@@ -134,11 +134,11 @@ impl Store {
     }
 
     /// Whether some relay has the name on these terms.
-    pub async fn is_leased(&mut self, tenure: &Tenure) -> Result<bool> {
+    pub async fn is_leased(&mut self, lease_kind: &LeaseKind) -> Result<bool> {
         let mut sql = Sql::new(self.dialect());
         sql.push("SELECT count(*) FROM kinrelay_names WHERE name = ")
             .bytes(self.settings.name.as_bytes());
-        sql.push(" AND holder = ").bytes(tenure.holder().as_bytes());
+        sql.push(" AND holder = ").bytes(lease_kind.holder().as_bytes());
         sql.push(" AND held_until > ").push(self.dialect().now);
         Ok(self.connection.number(sql.take()).await? > 0)
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::{Observer, Part};
 use crate::store::{Settings, Store, StoreError};
 
-pub(super) struct Onlooker {
+pub(super) struct ReadOnlyStore {
     settings: Settings,
     observer: Arc<Observer>,
     store: Option<Store>,
 }
 
-impl Onlooker {
+impl ReadOnlyStore {
     pub fn new(settings: Settings, observer: Arc<Observer>) -> Self {
         Self {
             settings,

@@ -9,14 +9,14 @@ use tokio::time::{sleep, timeout};
 
 use crate::lock::{Grant, Locks};
 use crate::observe::{Observer, Part};
-use crate::store::{Claim, Store, Tenure};
+use crate::store::{Claim, Store, LeaseKind};
 
 /// How often a relay that stands by tries again.
 const STANDBY: Duration = Duration::from_millis(250);
 
 /// An unbroken stretch of holding the name.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) enum Term {
+pub(super) enum Epoch {
     #[default]
     None,
     /// Under `--consumers one`, it is another's turn to have the name alone.
@@ -26,12 +26,12 @@ pub(super) enum Term {
     ForGood(u64),
 }
 
-impl Term {
+impl Epoch {
     /// Its number, if it lasts.
     pub fn at(&self, now: Instant) -> Option<u64> {
         match *self {
-            Term::Until(number, end) if now < end => Some(number),
-            Term::ForGood(number) => Some(number),
+            Epoch::Until(number, end) if now < end => Some(number),
+            Epoch::ForGood(number) => Some(number),
             _ => None,
         }
     }
@@ -50,9 +50,9 @@ impl From<String> for Denial {
     }
 }
 
-pub(super) struct Tenant {
+pub(super) struct Elector {
     store: Store,
-    tenure: Tenure,
+    lease_kind: LeaseKind,
     /// With Redis, the relays of a name must also agree on their store.
     locks: Option<Locks>,
     lease: Duration,
@@ -60,33 +60,33 @@ pub(super) struct Tenant {
     joined: bool,
     /// Where relays take turns: whether this one is to have the name, or leave it to a fitter one.
     wanted: Option<watch::Receiver<bool>>,
-    term: watch::Sender<Term>,
+    epoch: watch::Sender<Epoch>,
     observer: Arc<Observer>,
 }
 
-impl Tenant {
+impl Elector {
     pub fn new(
         store: Store,
-        tenure: Tenure,
+        lease_kind: LeaseKind,
         locks: Option<Locks>,
         lease: Duration,
         observer: Arc<Observer>,
     ) -> Self {
         Self {
             store,
-            tenure,
+            lease_kind,
             locks,
             lease,
             file: None,
             joined: false,
             wanted: None,
-            term: watch::Sender::default(),
+            epoch: watch::Sender::default(),
             observer,
         }
     }
 
-    pub fn watch(&self) -> watch::Receiver<Term> {
-        self.term.subscribe()
+    pub fn watch(&self) -> watch::Receiver<Epoch> {
+        self.epoch.subscribe()
     }
 
     /// From now on a relay that waits for a peer is ready, and has the name only while it is wanted.
@@ -116,26 +116,26 @@ impl Tenant {
                 }
                 claim => claim.map_err(|(Denial::Peer(cause) | Denial::Other(cause))| cause),
             };
-            let current = self.term.borrow().at(Instant::now());
+            let current = self.epoch.borrow().at(Instant::now());
             if claim.is_ok() || current.is_none() {
                 self.observer.obstacle(Part::Name, claim.clone().err());
             }
             match claim {
                 Ok(true) => {
-                    self.term.send_replace(Term::ForGood(number));
+                    self.epoch.send_replace(Epoch::ForGood(number));
                     self.until_unwanted().await;
                 }
                 Ok(false) => {
                     // The last part of the lease is left for requests to end in.
-                    self.term.send_replace(Term::Until(
+                    self.epoch.send_replace(Epoch::Until(
                         current.unwrap_or(number),
                         asked + self.lease * 4 / 5,
                     ));
                     _ = timeout(self.lease / 4, self.until_unwanted()).await;
                 }
                 Err(_) => {
-                    if matches!(*self.term.borrow(), Term::Standby) {
-                        self.term.send_replace(Term::None);
+                    if matches!(*self.epoch.borrow(), Epoch::Standby) {
+                        self.epoch.send_replace(Epoch::None);
                     }
                     sleep(STANDBY).await;
                 }
@@ -157,24 +157,24 @@ impl Tenant {
         std::future::pending().await
     }
 
-    fn stand_by(&self) -> Term {
+    fn stand_by(&self) -> Epoch {
         self.observer.obstacle(Part::Name, None);
-        let before = self.term.send_replace(Term::Standby);
-        if !matches!(before, Term::Standby) {
+        let before = self.epoch.send_replace(Epoch::Standby);
+        if !matches!(before, Epoch::Standby) {
             tracing::info!("standing by, and ready to take over the name");
         }
         before
     }
 
     async fn resign(&mut self) {
-        let term = self.stand_by();
-        self.release(term).await;
+        let epoch = self.stand_by();
+        self.release(epoch).await;
     }
 
     /// Lets a relay that stands by take over at once.
-    async fn release(&mut self, term: Term) {
-        if matches!(term, Term::Until(..)) && self.locks.is_none() {
-            let releasing = self.store.lease(&self.tenure, Duration::ZERO);
+    async fn release(&mut self, epoch: Epoch) {
+        if matches!(epoch, Epoch::Until(..)) && self.locks.is_none() {
+            let releasing = self.store.lease(&self.lease_kind, Duration::ZERO);
             _ = timeout(Duration::from_millis(500), releasing).await;
         }
         self.file = None;
@@ -187,7 +187,7 @@ impl Tenant {
         let embedded = self.store.settings().location.file().is_some();
         let refused = |holder: String| {
             let cause = format!("standing by, as the name {name:?} is held by {holder}");
-            match sole && (embedded || Tenure::is_sole(&holder)) {
+            match sole && (embedded || LeaseKind::is_sole(&holder)) {
                 true => Denial::Peer(cause),
                 false => Denial::Other(cause),
             }
@@ -196,7 +196,7 @@ impl Tenant {
         if self.file.is_none() {
             match self
                 .store
-                .lock_file(&self.tenure)
+                .lock_file(&self.lease_kind)
                 .map_err(|error| error.to_string())?
             {
                 Some(Claim::Locked(file)) => self.file = Some(file),
@@ -208,7 +208,7 @@ impl Tenant {
             // Commands find the relay by its name.
             return self
                 .store
-                .lease(&self.tenure, Duration::ZERO)
+                .lease(&self.lease_kind, Duration::ZERO)
                 .await
                 .map(|_| true)
                 .map_err(away);
@@ -217,7 +217,7 @@ impl Tenant {
         // Relays that hold the name renew their claim in their Redis, so a newcomer to the same one
         // finds it. Once it has joined, a missing claim only means that Redis was emptied.
         if let Some(locks) = self.locks.as_mut().filter(|_| !self.joined)
-            && self.store.is_leased(&self.tenure).await.map_err(away)?
+            && self.store.is_leased(&self.lease_kind).await.map_err(away)?
             && !locks.is_claimed().await.map_err(redis_away)?
         {
             // One that has only just started takes the name a moment before it makes its claim.
@@ -226,7 +226,7 @@ impl Tenant {
                 return Err(refused("relays with another Redis".to_owned()));
             }
         }
-        let claim = self.store.lease(&self.tenure, self.lease).await;
+        let claim = self.store.lease(&self.lease_kind, self.lease).await;
         self.joined |= matches!(claim, Ok(Claim::Leased { .. }));
         match (claim.map_err(away)?, &mut self.locks) {
             (Claim::Refused(holder), _) => Err(refused(holder)),
@@ -242,8 +242,8 @@ impl Tenant {
     }
 
     pub async fn leave(mut self) {
-        let term = *self.term.borrow();
-        self.release(term).await;
+        let epoch = *self.epoch.borrow();
+        self.release(epoch).await;
         self.store.close().await;
     }
 }
