@@ -11,7 +11,7 @@ use crate::rules::{
 
 /// Kept changes count their stretches from here, and so go before all else in the line.
 const FIRST_STRETCH: i64 = i64::MIN / 2;
-/// At a doubt about a relay that has been shown neither sound nor dead.
+/// At a doubt that cannot be acted on yet.
 const NEXT_LOOK: Time = 1_000_000;
 
 const DELTA: &str = "an earlier request may have been applied after this, and a delta is not sent twice";
@@ -141,9 +141,11 @@ impl Entity {
         }
         let doubts = self.ledger.doubts.len();
         self.ledger.doubts.retain(|it| !cx.suspicion.clears(it));
-        for doubt in &mut self.ledger.doubts {
-            if doubt.until <= cx.now && cx.suspicion.may_clear(doubt) {
-                (doubt.until, self.revised) = (cx.now + NEXT_LOOK, true);
+        for index in 0..self.ledger.doubts.len() {
+            let doubt = &self.ledger.doubts[index];
+            let undecided = doubt.until <= cx.now && cx.suspicion.may_clear(doubt);
+            if undecided || cx.suspicion.end_of(doubt) <= cx.now && self.waits_for_front(doubt) {
+                (self.ledger.doubts[index].until, self.revised) = (cx.now + NEXT_LOOK, true);
             }
         }
         let ended = Vec::from_iter(self.ledger.doubts.extract_if(.., |it| cx.suspicion.end_of(it) <= cx.now));
@@ -155,6 +157,13 @@ impl Entity {
         let repairs = !harmful.is_empty() && self.queue_repairs(harmful.iter().any(|it| it.deletes), cx.now);
         self.schedule_kept(cx);
         repairs
+    }
+
+    /// A repair would follow a later change that the service may have applied, so it waits until that
+    /// is settled.
+    fn waits_for_front(&self, doubt: &Doubt) -> bool {
+        let tried = |it: &Entry| it.tries.maybe_applied && it.hold.state != State::Orphan;
+        self.front().is_some_and(tried) && self.may_have_undone(doubt)
     }
 
     fn may_have_undone(&self, doubt: &Doubt) -> bool {
