@@ -18,7 +18,8 @@ pub fn check(evidence: &Evidence, visits: &Visits, verdict: &mut Verdict) -> Has
         }
         // The body of an item may be its whole batch.
         let mut own = marks(text).map(|mark| &changes[mark]);
-        let Some(change) = own.find(|it| row["id"] == it.entity.1.to_string()) else {
+        let id = row["id"].as_str().and_then(|id| id.parse().ok());
+        let Some(change) = own.find(|it| id == Some(it.entity.1)) else {
             verdict.breach(Promise::NoOperator, None, format!("a conflict: {text}"));
             continue;
         };
