@@ -7,8 +7,8 @@ mod health;
 mod listener;
 mod metrics;
 mod observer;
-mod read_only;
 mod probes;
+mod read_only;
 pub mod report;
 mod traces;
 

@@ -184,7 +184,9 @@ impl Backlog {
             _ if self.stands_aside => 0,
             // The rest of a batch, which goes in one request however large it is.
             _ if self.paging.is_some() => MAX_PAGE,
-            Gate::Open if 2 * self.tasks <= window && self.bytes < MAX_BYTES / 2 => window - self.tasks,
+            Gate::Open if 2 * self.tasks <= window && self.bytes < MAX_BYTES / 2 => {
+                window - self.tasks
+            }
             Gate::Probe {
                 width, held: true, ..
             } if self.tasks == 0 => width.into(),
@@ -222,7 +224,11 @@ impl Backlog {
         for (state, until) in timeouts.into_iter().chain([(State::Kept, now)]) {
             if polled && !is_running(&self.passes, state) {
                 let after = None;
-                self.passes.push(Rows::Due { state, until, after });
+                self.passes.push(Rows::Due {
+                    state,
+                    until,
+                    after,
+                });
             }
         }
     }
@@ -230,14 +236,21 @@ impl Backlog {
     fn woken_rows(&mut self) -> Option<Rows> {
         let (parents, after) = match self.waking.take() {
             Some((parent, cursor)) => (vec![parent], Some(cursor)),
-            None => (Vec::from_iter(std::iter::from_fn(|| self.wakes.pop_first()).take(MAX_PAGE)), None),
+            None => (
+                Vec::from_iter(std::iter::from_fn(|| self.wakes.pop_first()).take(MAX_PAGE)),
+                None,
+            ),
         };
         self.reading.clone_from(&parents);
         (!parents.is_empty()).then_some(Rows::Orphans { parents, after })
     }
 
     /// The rows to take up, each with the parent whose arrival calls for it.
-    pub fn take_pages(&mut self, asked: Vec<Page>, found: Vec<Vec<Stored>>) -> Vec<(Stored, Option<Key>)> {
+    pub fn take_pages(
+        &mut self,
+        asked: Vec<Page>,
+        found: Vec<Vec<Stored>>,
+    ) -> Vec<(Stored, Option<Key>)> {
         let unfinished = self.paging.take_if(|_| !asked.is_empty());
         let (mut taken, mut bytes) = (Vec::new(), self.bytes);
         self.reading.clear();
@@ -250,7 +263,10 @@ impl Backlog {
                 fits
             };
             let count = (0..rows.len()).take_while(fits).count();
-            let (woken, cut) = (matches!(page.rows, Rows::Orphans { .. }), count < rows.len());
+            let (woken, cut) = (
+                matches!(page.rows, Rows::Orphans { .. }),
+                count < rows.len(),
+            );
             rows.truncate(count);
             if let Some(last) = rows.last().filter(|_| cut || count == page.limit) {
                 self.paging = self.paging.or(last.entry.batch.filter(|_| !cut));
@@ -269,10 +285,15 @@ impl Backlog {
         match (rows, &last.entry.hold.awaits) {
             (Rows::Due { state, until, .. }, _) => {
                 let after = Some(last.cursor());
-                self.passes.push(Rows::Due { state, until, after });
+                self.passes.push(Rows::Due {
+                    state,
+                    until,
+                    after,
+                });
             }
             (Rows::Orphans { parents, .. }, Some(reached)) => {
-                self.wakes.extend(parents.into_iter().filter(|it| it > reached));
+                self.wakes
+                    .extend(parents.into_iter().filter(|it| it > reached));
                 self.waking = Some((reached.clone(), last.cursor()));
             }
             (Rows::Orphans { .. }, None) => {}

@@ -85,7 +85,12 @@ impl Commits {
 
     /// The writes of the next commit, if it is time for one, and whether any is a spill. With
     /// `anyway`, there is one even if nothing is queued.
-    pub fn start(&mut self, hurried: bool, anyway: bool, now: Instant) -> Option<(Vec<Write>, bool)> {
+    pub fn start(
+        &mut self,
+        hurried: bool,
+        anyway: bool,
+        now: Instant,
+    ) -> Option<(Vec<Write>, bool)> {
         if !self.stage.is_due(hurried, now) || self.queued.is_empty() && !anyway {
             return None;
         }

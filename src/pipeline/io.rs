@@ -27,14 +27,19 @@ pub struct Now {
 pub enum Input {
     Delivered(Delivery),
     /// The broker has taken back the unsettled deliveries of earlier connections.
-    BrokerLost { first_live_epoch: u32 },
+    BrokerLost {
+        first_live_epoch: u32,
+    },
     Intake(crate::broker::Load),
     Locked(LockRequest, Result<Exchange, String>),
     Loaded(Query, Result<Found, String>),
     Committed(Vec<Write>, Result<Vec<bool>, String>),
     Answered(Answered),
     /// For a request that had timed out. Without an answer, it may still be running.
-    ListeningEnded { request: u64, answered: bool },
+    ListeningEnded {
+        request: u64,
+        answered: bool,
+    },
     /// The [`Output::ConnectProbe`] has succeeded.
     Connected,
     LookedUp(Key, Result<bool, String>),
@@ -42,7 +47,9 @@ pub enum Input {
     /// The number of the unbroken stretch for which the relay has had its name, if it has that.
     Lease(Option<u64>),
     /// It has gained its turn on a queue, or is to give one up.
-    TurnChanged { highest_id: Time },
+    TurnChanged {
+        highest_id: Time,
+    },
     /// Whether to leave the store's due work to a fitter replica.
     Outranked(bool),
     Drain,
@@ -56,7 +63,9 @@ pub enum Output {
     Commit(Commit),
     Send(Dispatch),
     /// Connect to the service until that works. It has been unreachable so often in a row.
-    ConnectProbe { failures: u32 },
+    ConnectProbe {
+        failures: u32,
+    },
     LookUp(Key),
     /// Comes before the acks of the same poll, which would make room for the former consumer.
     SetPrefetch(u16),

@@ -19,7 +19,9 @@ const PAUSE: Range<u64> = 20..60;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     /// `patient` says that it is asked for once more if it is busy.
-    Wanted { patient: bool },
+    Wanted {
+        patient: bool,
+    },
     Contended,
     /// Taken or renewed no earlier than this.
     Acquired(Instant),
@@ -109,7 +111,11 @@ impl Locks {
     }
 
     pub fn release(&mut self, key: &Key) {
-        if self.locks.remove(key).is_some_and(|it| it.state != State::Contended) {
+        if self
+            .locks
+            .remove(key)
+            .is_some_and(|it| it.state != State::Contended)
+        {
             self.next.0.release.push(key.clone());
         }
     }
@@ -154,7 +160,11 @@ impl Locks {
 
     /// The next exchange, if it is time for one. With `probe`, there is one even if no task needs it.
     pub fn start(&mut self, hurried: bool, probe: bool, now: Instant) -> Option<LockRequest> {
-        while self.contended.peek().is_some_and(|Reverse((at, _))| *at <= now) {
+        while self
+            .contended
+            .peek()
+            .is_some_and(|Reverse((at, _))| *at <= now)
+        {
             if let Some(Reverse((_, key))) = self.contended.pop()
                 && let Some(lock) = self.locks.get_mut(&key)
                 && lock.state == State::Contended
@@ -169,10 +179,13 @@ impl Locks {
             return None;
         }
         if mem::take(&mut self.renewal_due) || checks {
-            let held = self.locks.iter().filter_map(|(key, lock)| match lock.state {
-                State::Acquired(at) => Some((at, lock.serial, key)),
-                _ => None,
-            });
+            let held = self
+                .locks
+                .iter()
+                .filter_map(|(key, lock)| match lock.state {
+                    State::Acquired(at) => Some((at, lock.serial, key)),
+                    _ => None,
+                });
             // The oldest is renewed every time, to notice a loss while nothing is freed.
             let oldest = held.clone().min().map(|(_, serial, _)| serial);
             for (at, serial, key) in held {
@@ -200,13 +213,17 @@ impl Locks {
         now: Instant,
     ) -> (Vec<(Key, Event)>, Health) {
         let (began, checked) = (self.stage.started(), self.check == Check::Running);
-        let asked = request.take.into_iter().zip(self.stage.end(exchange.is_some(), now));
+        let asked = request
+            .take
+            .into_iter()
+            .zip(self.stage.end(exchange.is_some(), now));
         let Some(Exchange { mut grants, missed }) = exchange else {
             // A task that has opened since may be about to take one of these again. Releases go
             // first within an exchange, so that does no harm.
             self.next.0.release.extend(request.release);
             for (key, serial) in asked {
-                let wanted = |it: &Lock| it.serial == serial && matches!(it.state, State::Wanted { .. });
+                let wanted =
+                    |it: &Lock| it.serial == serial && matches!(it.state, State::Wanted { .. });
                 if self.locks.get(&key).is_some_and(wanted) {
                     ask(&mut self.next, &key, serial);
                 }
@@ -245,7 +262,10 @@ impl Locks {
     ) -> Option<Event> {
         let Some(lock) = self.locks.get_mut(key) else {
             // Its task closed before the exchange began, and so its release went first.
-            self.next.0.release.extend((grant != Grant::Busy).then(|| key.clone()));
+            self.next
+                .0
+                .release
+                .extend((grant != Grant::Busy).then(|| key.clone()));
             return None;
         };
         let (state, event) = match (lock.state, grant) {

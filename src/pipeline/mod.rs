@@ -67,6 +67,9 @@ pub struct Settings {
     pub skip_existing: BTreeSet<String>,
 }
 
+/// From a kind and an op. Equal for changes that can share a request.
+pub type RouteOf = Box<dyn Fn(&str, Op) -> usize>;
+
 /// What a pipeline knows of its surroundings.
 pub struct Setup {
     pub settings: Settings,
@@ -76,8 +79,7 @@ pub struct Setup {
     pub has_redis: bool,
     /// The kinds that can be looked up.
     pub looked_up: BTreeSet<String>,
-    /// Equal for changes that can share a request.
-    pub route_of: Box<dyn Fn(&str, Op) -> usize>,
+    pub route_of: RouteOf,
     pub limits: Limits,
     /// No two relays have the same.
     pub seed: u64,
@@ -255,7 +257,10 @@ impl Pipeline {
             self.commits.next_start(hurried, instant),
             (self.locks.as_ref()).and_then(|locks| locks.next_start(hurried, instant)),
         ];
-        let times = times.into_iter().flatten().map(|it| self.clock.instant_of(it));
+        let times = times
+            .into_iter()
+            .flatten()
+            .map(|it| self.clock.instant_of(it));
         (instants.into_iter().flatten().chain(times)).fold(self.clock.next_tick(), Instant::min)
     }
 
@@ -332,7 +337,8 @@ impl Pipeline {
     }
 
     fn update_suspicion(&mut self) {
-        self.peers.note_step(self.clock.take_steps(), self.clock.instant());
+        self.peers
+            .note_step(self.clock.take_steps(), self.clock.instant());
         self.rules.suspicion = self.peers.suspicion(self.time(), self.clock.instant());
     }
 

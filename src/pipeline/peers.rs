@@ -189,12 +189,16 @@ impl Peers {
     fn sound_at(&self, time: Time, now: Instant) -> Time {
         let sound = self.peers.values().map(|peer| peer.sound_at);
         let age = |at| now.saturating_duration_since(at) + self.lease / 4;
-        sound.fold(self.read, Option::min).map_or(0, |at| time - micros(age(at)))
+        sound
+            .fold(self.read, Option::min)
+            .map_or(0, |at| time - micros(age(at)))
     }
 
     /// No lock of a relay that was sound half a lease ago has expired.
     fn are_sound(&self, now: Instant) -> bool {
-        let counts = |at: Option<Instant>| at.is_some_and(|at| at >= self.suspected && now < at + self.lease / 2);
+        let counts = |at: Option<Instant>| {
+            at.is_some_and(|at| at >= self.suspected && now < at + self.lease / 2)
+        };
         let mut peers = self.peers.values();
         counts(self.read) && peers.all(|peer| peer.dead.is_some() || counts(peer.sound_at))
     }
@@ -211,9 +215,17 @@ impl Peers {
     /// The relay's time has stepped forward, past what others have stored or past its own.
     pub fn note_step(&mut self, step: Time, now: Instant) {
         if step > 0 {
-            let earlier = if now < self.stepped.1 { self.stepped.0 } else { 0 };
+            let earlier = if now < self.stepped.1 {
+                self.stepped.0
+            } else {
+                0
+            };
             self.stepped = (earlier.saturating_add(step), now + self.longest_request);
-            for dead in self.peers.values_mut().filter_map(|peer| peer.dead.as_mut()) {
+            for dead in self
+                .peers
+                .values_mut()
+                .filter_map(|peer| peer.dead.as_mut())
+            {
                 (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
             }
         }
@@ -258,7 +270,9 @@ impl Peers {
             Own::Absent => present && self.are_known(),
             Own::Present { .. } if !present => true,
             // Without Redis's answer too, in the end, or the relay would be taken for dead.
-            Own::Present { since } if self.wants_exchange(now) => now >= since + 2 * self.interval(),
+            Own::Present { since } if self.wants_exchange(now) => {
+                now >= since + 2 * self.interval()
+            }
             Own::Present { since } => self.is_time(since, now),
         }
     }
@@ -298,7 +312,10 @@ impl Peers {
         let mut room = MAX_WAKES;
         for key in wakes {
             // A control character takes six bytes in JSON.
-            let size = key.as_str().bytes().map(|it| if it < b'#' || it == b'\\' { 6 } else { 1 });
+            let size = key
+                .as_str()
+                .bytes()
+                .map(|it| if it < b'#' || it == b'\\' { 6 } else { 1 });
             let Some(left) = room.checked_sub(size.sum::<usize>() + 3) else {
                 presence.more_wakes = true;
                 break;
@@ -323,16 +340,29 @@ impl Peers {
             Some(false) if succeeded => self.own = Own::Present { since: now },
             Some(true) if succeeded => self.own = Own::Absent,
             // It may have been written all the same.
-            Some(true) => self.own = Own::Present { since: now.checked_sub(self.patience()).unwrap_or(now) },
+            Some(true) => {
+                self.own = Own::Present {
+                    since: now.checked_sub(self.patience()).unwrap_or(now),
+                }
+            }
             _ => {}
         }
         self.hurried = self.hurried.saturating_sub(1);
     }
 
     /// Takes in the notes that a read has found, which `began` then.
-    pub fn observe(&mut self, notes: Vec<Note>, began: Instant, time: Time, now: Instant) -> Adopted {
+    pub fn observe(
+        &mut self,
+        notes: Vec<Note>,
+        began: Instant,
+        time: Time,
+        now: Instant,
+    ) -> Adopted {
         let (mut adopted, mut former) = (Adopted::default(), std::mem::take(&mut self.peers));
-        for note in notes.into_iter().filter(|note| note.subject != self.subject) {
+        for note in notes
+            .into_iter()
+            .filter(|note| note.subject != self.subject)
+        {
             let detail = note.detail.as_deref().unwrap_or_default();
             let presence: Presence = serde_json::from_str(detail).unwrap_or_default();
             adopted.time = adopted.time.max(note.at);
@@ -349,7 +379,9 @@ impl Peers {
                 adopted.sweep |= presence.more_wakes;
             }
             if silence >= self.patience() && peer.dead.is_none() {
-                adopted.dead.extend((!presence.left).then(|| note.subject.clone()));
+                adopted
+                    .dead
+                    .extend((!presence.left).then(|| note.subject.clone()));
                 let until = time + micros(self.timeout);
                 peer.dead = Some(Dead {
                     until,
@@ -359,7 +391,8 @@ impl Peers {
             if presence.left || peer.dead.is_some_and(|dead| time >= dead.forgotten_at) {
                 // In the commit whose own note takes over its time and its wake-ups.
                 self.erasures.retain(|it| it.subject != note.subject);
-                self.erasures.push(Note::erasing(Topic::Relay, note.subject, note.at));
+                self.erasures
+                    .push(Note::erasing(Topic::Relay, note.subject, note.at));
             } else {
                 self.peers.insert(note.subject, peer);
             }
@@ -380,7 +413,11 @@ impl Peers {
 
     /// While the relay consumes nothing, a dead peer's deliveries may be waiting in the queue.
     pub fn note_pause(&mut self, time: Time) {
-        for dead in self.peers.values_mut().filter_map(|peer| peer.dead.as_mut()) {
+        for dead in self
+            .peers
+            .values_mut()
+            .filter_map(|peer| peer.dead.as_mut())
+        {
             dead.forgotten_at = dead.forgotten_at.max(time + micros(self.redelivery));
         }
     }
@@ -406,7 +443,10 @@ impl Peer {
         }
         self.counts.pop_back_if(|(last, _)| *last == count);
         self.counts.push_back((count, began));
-        while let Some((_, read)) = self.counts.pop_front_if(|(old, _)| count.saturating_sub(*old) >= 2) {
+        while let Some((_, read)) = self
+            .counts
+            .pop_front_if(|(old, _)| count.saturating_sub(*old) >= 2)
+        {
             self.sound_at = Some(read);
         }
     }

@@ -73,14 +73,19 @@ impl Reads {
 
     /// A task that needs nothing waits for the read all the same, so as to overtake no earlier one.
     pub fn ask(&mut self, key: &Key, needs: Needs) -> Ticket {
-        needs.parents.iter().for_each(|parent| self.add_parent(parent));
+        needs
+            .parents
+            .iter()
+            .for_each(|parent| self.add_parent(parent));
         let (query, batch) = &mut self.next;
         let (spans, receipts) = (query.spans.len(), query.receipts.len());
         query.entities.extend(needs.entity.then(|| key.clone()));
         query.messages.extend(needs.message);
         query.spans.extend(needs.spans);
         let identities = needs.receipts.into_iter();
-        query.receipts.extend(identities.map(|it| (key.clone(), it)));
+        query
+            .receipts
+            .extend(identities.map(|it| (key.clone(), it)));
         self.tickets += 1;
         batch.waiters.push(Waiter {
             key: key.clone(),
@@ -103,7 +108,9 @@ impl Reads {
     pub fn second_looks(&self) -> impl Iterator<Item = &Key> {
         let failed = self.failed.as_ref().map(|(_, batch)| batch);
         let batches = failed.into_iter().chain(self.stage.running());
-        batches.chain([&self.next.1]).flat_map(|it| &it.second_looks)
+        batches
+            .chain([&self.next.1])
+            .flat_map(|it| &it.second_looks)
     }
 
     fn add_parent(&mut self, parent: &Key) {
@@ -136,7 +143,13 @@ impl Reads {
     }
 
     /// The next read, with `pages` and perhaps the `peers`' notes, unless it has nothing to read.
-    pub fn start(&mut self, pages: Vec<Page>, peers: bool, at: Time, now: Instant) -> Option<Query> {
+    pub fn start(
+        &mut self,
+        pages: Vec<Page>,
+        peers: bool,
+        at: Time,
+        now: Instant,
+    ) -> Option<Query> {
         let (query, batch) = &self.next;
         if batch.waiters.is_empty() && query.parents.is_empty() && pages.is_empty() && !peers {
             return None;

@@ -108,9 +108,10 @@ impl Scheduler {
         self.rate.iter_mut().for_each(|rate| rate.spend(now));
         self.last_request = self.last_request.wrapping_add(1);
         // No later change of a plain event can be overtaken.
-        let listens = self.listening.len() < LISTENERS * self.concurrency
-            && !keys.iter().all(Key::is_event);
-        self.running.insert(self.last_request, Running { keys, began });
+        let listens =
+            self.listening.len() < LISTENERS * self.concurrency && !keys.iter().all(Key::is_event);
+        self.running
+            .insert(self.last_request, Running { keys, began });
         (self.last_request, listens.then_some(self.longest_request))
     }
 
@@ -125,7 +126,9 @@ impl Scheduler {
         let (request, answer) = (answered.request, answered.answer);
         let first = keys.iter().find(|key| !answered.existing.contains(key));
         let first = first.or(keys.first())?;
-        let cost = tries(first).map_or(Cost::Nothing, |it| self.breaker.observe(first, it, &answer, now));
+        let cost = tries(first).map_or(Cost::Nothing, |it| {
+            self.breaker.observe(first, it, &answer, now)
+        });
         if !matches!(answer, Answer::Unreachable(_)) {
             self.outages = 0;
         }

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::lock::{Grant, Locks};
 use crate::observe::{Observer, Part};
-use crate::store::{Claim, Store, LeaseKind};
+use crate::store::{Claim, LeaseKind, Store};
 
 /// How often a relay that stands by tries again.
 const STANDBY: Duration = Duration::from_millis(250);

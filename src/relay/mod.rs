@@ -4,11 +4,11 @@
 //! here is only whose turn it is to consume, and who has the name.
 
 mod adapters;
+mod elector;
 mod reception;
 mod resend;
 mod sender;
 mod start;
-mod elector;
 mod turns;
 mod upkeep;
 mod version_sources;

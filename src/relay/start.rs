@@ -9,9 +9,9 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::adapters::Adapters;
+use super::elector::Elector;
 use super::reception::Reception;
 use super::sender::Sender;
-use super::elector::Elector;
 use super::turns::Turns;
 use super::upkeep::Upkeep;
 use super::worker::Worker;
@@ -21,7 +21,7 @@ use crate::lock::{self, Locks};
 use crate::message::{Consumers, Reader};
 use crate::observe::{Observer, Part};
 use crate::pipeline::{Limits, Pipeline, Settings, Setup, retry_wait};
-use crate::store::{self, Store, StoreError, LeaseKind};
+use crate::store::{self, LeaseKind, Store, StoreError};
 use crate::target::{Lookups, Target};
 
 /// All that the flags decide.

@@ -41,7 +41,10 @@ impl Suspicion {
     }
 
     pub(super) fn clears(&self, doubt: &Doubt) -> bool {
-        self.may_clear(doubt) && doubt.suspected.is_some_and(|(_, last)| last < self.sound_at)
+        self.may_clear(doubt)
+            && doubt
+                .suspected
+                .is_some_and(|(_, last)| last < self.sound_at)
     }
 }
 

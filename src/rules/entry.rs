@@ -76,7 +76,10 @@ pub enum State {
 impl State {
     /// Held entries take part in the rules. The others are history.
     pub fn is_held(self) -> bool {
-        matches!(self, State::Orphan | State::Retry | State::Dead | State::Kept)
+        matches!(
+            self,
+            State::Orphan | State::Retry | State::Dead | State::Kept
+        )
     }
 }
 

@@ -16,8 +16,8 @@ pub use answer::{Answer, Criteria, Reply, Response};
 pub use breaker::{Breaker, Cost, Gate};
 pub use doubt::{Doubt, LONGEST_REQUEST, Suspicion, Unended};
 pub use entity::{
-    Context, DEFAULT_MAX_ATTEMPTS, Entity, Next, Outcome, Overtaken, Policy, Receipt, Reconciled, Reset, Row,
-    Sent, Settlement, Surroundings, Write,
+    Context, DEFAULT_MAX_ATTEMPTS, Entity, Next, Outcome, Overtaken, Policy, Receipt, Reconciled,
+    Reset, Row, Sent, Settlement, Surroundings, Write,
 };
 pub(crate) use entry::Saved;
 pub use entry::{Entry, EntryId, Hold, Ids, NEVER, Reason, Replay, State, Time, Tries, micros};

@@ -165,8 +165,10 @@ pub fn idempotency_key(name: &str, key: &Key, entry: &Entry, ledger: &Ledger) ->
         sequence.as_ref().map_or(&[], |it| it),
     ]);
     // Under the old key, a service that remembers keys would only repeat its old answer.
-    Some(match entry.is_replayed() || entry.replay == Replay::Journal {
-        true => Digest::of(&[&key.0, &entry.since.to_le_bytes()]),
-        false => key,
-    })
+    Some(
+        match entry.is_replayed() || entry.replay == Replay::Journal {
+            true => Digest::of(&[&key.0, &entry.since.to_le_bytes()]),
+            false => key,
+        },
+    )
 }

@@ -138,7 +138,8 @@ impl Store {
         let mut sql = Sql::new(self.dialect());
         sql.push("SELECT count(*) FROM kinrelay_names WHERE name = ")
             .bytes(self.settings.name.as_bytes());
-        sql.push(" AND holder = ").bytes(lease_kind.holder().as_bytes());
+        sql.push(" AND holder = ")
+            .bytes(lease_kind.holder().as_bytes());
         sql.push(" AND held_until > ").push(self.dialect().now);
         Ok(self.connection.number(sql.take()).await? > 0)
     }

@@ -13,6 +13,7 @@ mod damage;
 mod dialect;
 mod hunch;
 mod layout;
+mod lease;
 mod location;
 mod migrate;
 mod notes;
@@ -22,19 +23,18 @@ mod roster;
 mod sql;
 mod sqlite;
 mod table;
-mod lease;
 mod upkeep;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use browse::{Cursor, Stored};
+pub use lease::{Claim, LeaseKind};
 pub use location::Location;
 pub use read::{Found, Page, Query, Rows};
 pub use record::Record;
 pub use roster::RosterRow;
 pub use sqlite::Memory;
-pub use lease::{Claim, LeaseKind};
 pub use upkeep::Awaited;
 
 use connection::Connection;

@@ -232,8 +232,17 @@ impl Store {
         }
         for Page { rows, limit } in &query.pages {
             found.pages.push(match rows {
-                Rows::Due { state, until, after } => self.page_until(*state, *until, after.as_ref(), *limit).await?,
-                Rows::Orphans { parents, after } => self.orphans_of(parents, after.as_ref(), *limit).await?,
+                Rows::Due {
+                    state,
+                    until,
+                    after,
+                } => {
+                    self.page_until(*state, *until, after.as_ref(), *limit)
+                        .await?
+                }
+                Rows::Orphans { parents, after } => {
+                    self.orphans_of(parents, after.as_ref(), *limit).await?
+                }
             });
         }
         if query.peers {
@@ -256,7 +265,8 @@ impl Store {
         sql.is_each(chunk.parents.iter().map(|key| scope.entity(key)));
         sql.push("SELECT 3, receipt, epoch FROM kinrelay_receipts WHERE receipt");
         sql.is_each(
-            chunk.receipts
+            chunk
+                .receipts
                 .iter()
                 .map(|(key, identity)| scope.receipt(key, identity)),
         );

@@ -29,7 +29,9 @@ impl Pipeline {
                 batch.take_if(|(_, first)| !message.shares_envelope(first));
                 let batch = batch.get_or_insert_with(|| (entry.id, message.clone())).0;
                 entry.batch = Some(batch);
-                self.scheduler.batches.expect(batch, &key, self.clock.instant());
+                self.scheduler
+                    .batches
+                    .expect(batch, &key, self.clock.instant());
             }
             let (entry, handle) = (Box::new(entry), Some(handle));
             let task = self.open(&key);
@@ -42,7 +44,8 @@ impl Pipeline {
 
     pub(in crate::pipeline) fn broker_lost(&mut self, first_live_epoch: u32) {
         self.acks.lose_before(first_live_epoch);
-        self.tasks.wake_where(|task| task.oldest_delivery().is_some(), |_| ());
+        self.tasks
+            .wake_where(|task| task.oldest_delivery().is_some(), |_| ());
         if self.keeps_order() {
             self.commits.drop_lost_spills(&self.acks);
         }
@@ -70,7 +73,8 @@ impl Pipeline {
 
     /// A request that is running ends as usual, and then its task spills.
     pub(in crate::pipeline) fn spill_all(&mut self) {
-        self.tasks.wake_where(|_| true, |task| task.want_spill(Spill::Stalled));
+        self.tasks
+            .wake_where(|_| true, |task| task.want_spill(Spill::Stalled));
     }
 
     pub(in crate::pipeline) fn tick(&mut self) {
@@ -80,13 +84,15 @@ impl Pipeline {
             false => self.setup.limits.unacked,
         };
         let is_overdue = |task: &Task| task.oldest_delivery().is_some_and(|at| now >= at + longest);
-        self.tasks.wake_where(is_overdue, |task| task.want_spill(Spill::Overdue));
+        self.tasks
+            .wake_where(is_overdue, |task| task.want_spill(Spill::Overdue));
         self.locks.iter_mut().for_each(|locks| locks.tick());
         for slow in self.parents.lookups.tick(now) {
             self.release_waiters(&slow);
         }
         self.backlog.tick(now);
-        self.acks.tick(now, self.locks.is_some() && !self.keeps_order());
+        self.acks
+            .tick(now, self.locks.is_some() && !self.keeps_order());
         if self.gate() != Gate::Open || intake.disconnected {
             self.peers.note_pause(self.time());
         }
@@ -96,7 +102,10 @@ impl Pipeline {
     pub(super) fn spill(&mut self, key: &Key, task: &mut Task, why: Spill) {
         let sending = task.is_sending();
         // In the store, only a lock keeps other replicas from an event whose request runs.
-        let locks = self.locks.as_mut().filter(|_| sending && task.is_anonymous());
+        let locks = self
+            .locks
+            .as_mut()
+            .filter(|_| sending && task.is_anonymous());
         if locks.is_some_and(|locks| !locks.acquire(key, true)) {
             return;
         }
@@ -115,7 +124,11 @@ impl Pipeline {
             }
             return task.spilled();
         }
-        let wait = if why == Spill::Contended { micros(CONTENDED_FOR) } else { 0 };
+        let wait = if why == Spill::Contended {
+            micros(CONTENDED_FOR)
+        } else {
+            0
+        };
         let entries = arrivals.iter().map(|arrival| (*arrival.entry).clone());
         let write = Write::deferring(key, entries, self.time() + wait);
         let cargo = Cargo {
@@ -130,6 +143,7 @@ impl Pipeline {
         let (gate, starved) = (self.gate(), self.scheduler.is_starved());
         let prefetch = self.acks.next_prefetch(gate, starved, self.clock.instant());
         self.outputs.extend(prefetch.map(Output::SetPrefetch));
-        self.outputs.extend(self.acks.take_settled().map(Output::Settle));
+        self.outputs
+            .extend(self.acks.take_settled().map(Output::Settle));
     }
 }

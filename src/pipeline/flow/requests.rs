@@ -21,11 +21,13 @@ impl Pipeline {
         if self.breaker().gate(self.time()) == Gate::Shut || !self.is_leading() {
             for key in self.scheduler.take_queued() {
                 let task = self.tasks.wake(&key).filter(|it| it.is_queued_with(None));
-                task.into_iter().for_each(|it| it.want_spill(Spill::Stalled));
+                task.into_iter()
+                    .for_each(|it| it.want_spill(Spill::Stalled));
             }
         }
         let probe = self.scheduler.start_probe();
-        self.outputs.extend(probe.map(|failures| Output::ConnectProbe { failures }));
+        self.outputs
+            .extend(probe.map(|failures| Output::ConnectProbe { failures }));
         if let Life::Draining { since } = &mut self.life
             && self.scheduler.running() > 0
         {
@@ -35,7 +37,10 @@ impl Pipeline {
 
     fn may_send(&self) -> bool {
         self.gate() != Gate::Shut
-            && !self.locks.as_ref().is_some_and(|locks| locks.is_unchecked())
+            && !self
+                .locks
+                .as_ref()
+                .is_some_and(|locks| locks.is_unchecked())
             && self.commits.has_room(self.setup.settings.concurrency)
             && self.peers.may_send(self.clock.instant())
     }
@@ -53,27 +58,36 @@ impl Pipeline {
             // a request that is repeated is the same request.
             let mut requests: BTreeMap<_, BTreeMap<EntryId, Key>> = BTreeMap::new();
             for key in ready {
-                if let Some((front, op)) = self.tasks.get_mut(&key).and_then(|it| it.leave_batch(batch)) {
+                if let Some((front, op)) = self
+                    .tasks
+                    .get_mut(&key)
+                    .and_then(|it| it.leave_batch(batch))
+                {
                     let tried = front.tries.attempts + front.tries.excused;
                     let request = requests.entry(((self.setup.route_of)(key.kind(), op), tried));
                     request.or_default().insert(front.id, key);
                 }
             }
             for items in requests.into_values() {
-                self.scheduler.queue(items.into_iter().map(|(id, key)| (key, id)).collect());
+                self.scheduler
+                    .queue(items.into_iter().map(|(id, key)| (key, id)).collect());
             }
         }
     }
 
     fn start_request(&mut self, job: Job) {
         let mut attempt = 1;
-        let items = job.into_iter().filter_map(|(key, id)| self.item(key, id, &mut attempt));
+        let items = job
+            .into_iter()
+            .filter_map(|(key, id)| self.item(key, id, &mut attempt));
         let items = Vec::from_iter(items);
         if items.is_empty() {
             return;
         }
         let keys = items.iter().map(|it| it.change.key.clone()).collect();
-        let (request, listen_for) = self.scheduler.start(keys, self.time(), self.clock.instant());
+        let (request, listen_for) = self
+            .scheduler
+            .start(keys, self.time(), self.clock.instant());
         self.outputs.push_back(Output::Send(Dispatch {
             request,
             items,
@@ -84,7 +98,10 @@ impl Pipeline {
 
     /// `None` if the task has moved on since it was queued, or must take its lock anew.
     fn item(&mut self, key: Key, id: EntryId, attempt: &mut u32) -> Option<Item> {
-        let task = self.tasks.get_mut(&key).filter(|it| it.is_queued_with(Some(id)))?;
+        let task = self
+            .tasks
+            .get_mut(&key)
+            .filter(|it| it.is_queued_with(Some(id)))?;
         if let Some(locks) = self.locks.as_mut().filter(|_| !task.is_anonymous())
             && !locks.may_send(&key, self.clock.instant())
         {
@@ -116,7 +133,8 @@ impl Pipeline {
     pub(in crate::pipeline) fn answered(&mut self, answered: Answered) {
         let (was_well, existing) = (self.breaker().is_well(), answered.existing.clone());
         let tries = |key: &Key| Some(&self.tasks.get(key)?.entity()?.front()?.tries);
-        let Some((keys, mut settlement)) = self.scheduler.end(answered, tries, self.clock.time()) else {
+        let Some((keys, mut settlement)) = self.scheduler.end(answered, tries, self.clock.time())
+        else {
             return;
         };
         if let Settlement::Answered { answer, .. } = &settlement
@@ -126,14 +144,22 @@ impl Pipeline {
         }
         // Waiting for the first try to end must neither use up the attempts nor back off for long.
         let mut entities = keys.iter().filter_map(|key| self.tasks.get(key)?.entity());
-        if let Settlement::Answered { answer: Answer::Failed(reply), cost, .. } = &mut settlement
+        if let Settlement::Answered {
+            answer: Answer::Failed(reply),
+            cost,
+            ..
+        } = &mut settlement
             && reply.status == Some(409)
             && entities.any(|entity| entity.first_try_runs(self.time()))
         {
             *cost = Cost::Nothing;
         }
         for key in keys {
-            let settlement = if existing.contains(&key) { &Settlement::Existing } else { &settlement };
+            let settlement = if existing.contains(&key) {
+                &Settlement::Existing
+            } else {
+                &settlement
+            };
             let Some(task) = self.tasks.get_mut(&key) else {
                 continue;
             };

@@ -18,7 +18,9 @@ impl Pipeline {
         let query = self.reads.retry(now).or_else(|| {
             self.parents.purge(now);
             let (gate, starved) = (self.gate(), self.scheduler.is_starved());
-            let pages = self.backlog.next_pages(gate, starved, self.clock.time(), now);
+            let pages = self
+                .backlog
+                .next_pages(gate, starved, self.clock.time(), now);
             let busy = !pages.is_empty() || self.reads.has_waiters();
             let peers = self.is_leading() && self.peers.wants_read(busy, now);
             let at = self.rules.ids.next(self.time()).arrived;
@@ -39,15 +41,24 @@ impl Pipeline {
         let (batch, began) = self.reads.succeeded(now);
         self.report_stage(Part::Reads, false, None);
         if query.peers {
-            let adopted = self.peers.observe(found.peers.split_off(0), began, self.time(), now);
+            let adopted = self
+                .peers
+                .observe(found.peers.split_off(0), began, self.time(), now);
             self.clock.reach(adopted.time);
             self.update_suspicion();
-            adopted.wakes.iter().for_each(|it| self.reads.look_again(it));
+            adopted
+                .wakes
+                .iter()
+                .for_each(|it| self.reads.look_again(it));
             self.outputs.extend(adopted.sweep.then_some(Output::Sweep));
-            adopted.dead.into_iter().for_each(|it| self.report(Report::PeerDead(it)));
+            adopted
+                .dead
+                .into_iter()
+                .for_each(|it| self.report(Report::PeerDead(it)));
         }
         for parent in &query.parents {
-            self.parents.note(parent, found.standing(parent), batch.at, now);
+            self.parents
+                .note(parent, found.standing(parent), batch.at, now);
         }
         for parent in batch.second_looks {
             if found.standing(&parent).is_present() {
@@ -59,7 +70,9 @@ impl Pipeline {
                 continue;
             };
             let cx = &mut self.rules.at(self.clock.time());
-            if let Some((write, cargo)) = task.loaded(waiter, (&query, &mut found), &mut self.acks, cx) {
+            if let Some((write, cargo)) =
+                task.loaded(waiter, (&query, &mut found), &mut self.acks, cx)
+            {
                 self.save_in_place(write, cargo);
             }
         }
@@ -74,7 +87,9 @@ impl Pipeline {
             return self.backlog.miss(parent);
         }
         if let Some(batch) = entry.batch {
-            self.scheduler.batches.expect(batch, &key, self.clock.instant());
+            self.scheduler
+                .batches
+                .expect(batch, &key, self.clock.instant());
         }
         let Some(task) = self.tasks.wake(&key) else {
             let row = DueRow::of(&entry, parent);
@@ -117,36 +132,48 @@ impl Pipeline {
 
     pub(in crate::pipeline) fn start_commit(&mut self) {
         let (now, present) = (self.clock.instant(), self.is_present());
-        let hurried = self.scheduler.is_hurried()
-            || !self.commits.has_room(self.setup.settings.concurrency);
+        let hurried =
+            self.scheduler.is_hurried() || !self.commits.has_room(self.setup.settings.concurrency);
         let anyway = self.peers.wants_commit(present, now);
         let Some((mut writes, spills)) = self.commits.start(hurried, anyway, now) else {
             return;
         };
         // What this commit is about to call for, and all that earlier ones still do.
         let appeared = writes.iter().filter(|write| {
-            let present = write.ledger.as_ref().is_some_and(|it| it.standing.is_present());
+            let present = write
+                .ledger
+                .as_ref()
+                .is_some_and(|it| it.standing.is_present());
             present
                 && self.rules.reader.is_parent(write.key.kind())
                 && !self.tasks.get(&write.key).is_some_and(Task::is_present)
         });
-        let awaited = writes.iter().flat_map(Write::entries).filter_map(|it| it.hold.awaits.as_ref());
+        let awaited = writes
+            .iter()
+            .flat_map(Write::entries)
+            .filter_map(|it| it.hold.awaits.as_ref());
         let wakes = (self.backlog.wakes().chain(self.reads.second_looks()))
             .chain(appeared.map(|write| &write.key))
             .chain(awaited);
-        let cannot_send = self.redis_is_unreachable()
-            && !self.tasks.iter().any(|(_, task)| task.is_unrecorded());
+        let cannot_send =
+            self.redis_is_unreachable() && !self.tasks.iter().any(|(_, task)| task.is_unrecorded());
         let time = self.rules.ids.next(self.clock.time()).arrived;
         let notes = self.peers.notes(present, cannot_send, wakes, time);
         writes.push(Write::noting(notes));
         self.outputs.push_back(Output::Commit(Commit {
             writes,
-            receipts_expire: self.time().saturating_add(micros(self.rules.policy.remember)),
+            receipts_expire: self
+                .time()
+                .saturating_add(micros(self.rules.policy.remember)),
             spills,
         }));
     }
 
-    pub(in crate::pipeline) fn committed(&mut self, mut writes: Vec<Write>, result: Result<Vec<bool>, String>) {
+    pub(in crate::pipeline) fn committed(
+        &mut self,
+        mut writes: Vec<Write>,
+        result: Result<Vec<bool>, String>,
+    ) {
         let now = self.clock.instant();
         writes.pop();
         self.peers.committed(result.is_ok(), now);
@@ -172,14 +199,21 @@ impl Pipeline {
         // Also after a lost race, which may be this very write, committed by a try that seemed to fail.
         for entry in write.entries() {
             self.backlog.expect(&entry.hold, self.clock.time());
-            entry.hold.awaits.iter().for_each(|it| self.reads.look_again(it));
+            entry
+                .hold
+                .awaits
+                .iter()
+                .for_each(|it| self.reads.look_again(it));
         }
         let Some(task) = self.tasks.wake(&write.key) else {
             unreachable!("a task outlasts its writes");
         };
         if cargo.is_spill {
             task.spilled();
-            cargo.arrivals.iter().for_each(|it| self.acks.ack(it.handle));
+            cargo
+                .arrivals
+                .iter()
+                .for_each(|it| self.acks.ack(it.handle));
             self.release_waiters(&write.key);
         } else if held {
             let recorded = task.committed(&write);
@@ -195,7 +229,10 @@ impl Pipeline {
     /// All that `write` says is in the store.
     fn settle(&mut self, write: Write, cargo: Cargo, recorded: Recorded) {
         let key = &write.key;
-        cargo.arrivals.iter().for_each(|it| self.acks.ack(it.handle));
+        cargo
+            .arrivals
+            .iter()
+            .for_each(|it| self.acks.ack(it.handle));
         if recorded.has_children || self.rules.reader.is_parent(key.kind()) {
             self.note_parent(key, recorded.standing);
             if recorded.appeared {

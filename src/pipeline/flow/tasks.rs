@@ -104,7 +104,11 @@ impl Pipeline {
         self.outputs.extend(request.map(Output::Lock));
     }
 
-    pub(in crate::pipeline) fn locked(&mut self, request: LockRequest, result: Result<Exchange, String>) {
+    pub(in crate::pipeline) fn locked(
+        &mut self,
+        request: LockRequest,
+        result: Result<Exchange, String>,
+    ) {
         let (Some(locks), now) = (&mut self.locks, self.clock.instant()) else {
             return;
         };
@@ -143,13 +147,19 @@ impl Pipeline {
     }
 
     pub(in crate::pipeline) fn looked_up(&mut self, key: Key, answer: Result<bool, String>) {
-        let state = if answer == Ok(false) { Asked::No } else { Asked::Unsure };
+        let state = if answer == Ok(false) {
+            Asked::No
+        } else {
+            Asked::Unsure
+        };
         let before = self.parents.lookups.end(&key, state, self.clock.instant());
         let parked = !self.release_waiters(&key) || before.is_some_and(|it| it != Asked::Waiting);
         match answer {
             Ok(true) => self.tell(&key, News::Exists),
             // Children that parked without an answer can have their placeholder now.
-            Ok(false) if parked && !self.setup.settings.placeholders.is_empty() => self.wake_orphans(key),
+            Ok(false) if parked && !self.setup.settings.placeholders.is_empty() => {
+                self.wake_orphans(key)
+            }
             _ => {}
         }
     }

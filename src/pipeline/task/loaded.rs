@@ -21,7 +21,10 @@ const MAX_RECEIPTS: usize = 8192;
 pub(in crate::pipeline) enum News {
     /// A lookup has found it.
     Exists,
-    ListeningEnded { request: u64, answered: bool },
+    ListeningEnded {
+        request: u64,
+        answered: bool,
+    },
 }
 
 pub(super) struct Loaded {
@@ -82,11 +85,17 @@ impl Loaded {
     pub fn take_answers(&mut self, waiter: &Waiter, query: &Query, found: &mut Found) -> bool {
         for index in waiter.receipts.clone() {
             let (_, identity) = query.receipts[index];
-            self.receipts.entry(identity).or_insert(found.receipts[index]);
+            self.receipts
+                .entry(identity)
+                .or_insert(found.receipts[index]);
         }
         let spans = &query.spans[waiter.spans.clone()];
         if !spans.is_empty() {
-            self.children_held = Some(spans.iter().any(|(first, _)| found.occupied.contains(first)));
+            self.children_held = Some(
+                spans
+                    .iter()
+                    .any(|(first, _)| found.occupied.contains(first)),
+            );
         }
         let Some(id) = waiter.message else {
             return true;
@@ -99,7 +108,9 @@ impl Loaded {
         let stored = self.entity.deferred().chain(self.entity.stored_event());
         let entries = stored.chain(pending.iter().map(|arrival| &*arrival.entry));
         let identities = entries.filter_map(Entry::receipt);
-        needs.receipts = identities.filter(|it| !self.receipts.contains_key(it)).collect();
+        needs.receipts = identities
+            .filter(|it| !self.receipts.contains_key(it))
+            .collect();
     }
 
     pub fn apply(&mut self, mut news: Vec<News>, cx: &Context) {
@@ -165,7 +176,12 @@ impl Loaded {
     }
 
     /// Gives the entity the earlier of its first deferred entry and the next arrival.
-    fn admit(&mut self, pending: &mut VecDeque<Arrival>, needs: &mut Needs, cx: &Context) -> Admission {
+    fn admit(
+        &mut self,
+        pending: &mut VecDeque<Arrival>,
+        needs: &mut Needs,
+        cx: &Context,
+    ) -> Admission {
         let arrival = pending.front().map(|arrival| &*arrival.entry);
         let first = self.entity.deferred().take(1).chain(arrival);
         let Some(entry) = first.min_by_key(|entry| entry.id) else {
@@ -202,7 +218,8 @@ impl Loaded {
         let index = pending.iter().position(|it| it.entry.id == sent.id);
         let arrival = index.map(|index| &mut *pending[index].entry);
         if self.entity.reconcile(sent, arrival, cx) == Reconciled::Settled {
-            self.admitted.extend(index.and_then(|it| pending.remove(it)));
+            self.admitted
+                .extend(index.and_then(|it| pending.remove(it)));
         }
     }
 
@@ -216,7 +233,8 @@ impl Loaded {
     pub fn save(&mut self) -> (Write, Cargo) {
         let write = self.entity.save();
         let receipts = write.receipts.iter();
-        self.receipts.extend(receipts.map(|it| (it.identity, Some(it.epoch))));
+        self.receipts
+            .extend(receipts.map(|it| (it.identity, Some(it.epoch))));
         let (unstored, mut arrivals) = (self.unstored_front(), mem::take(&mut self.admitted));
         if let Some(index) = arrivals.iter().position(|it| Some(it.entry.id) == unstored) {
             self.admitted.push(arrivals.remove(index));

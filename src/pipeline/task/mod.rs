@@ -12,10 +12,10 @@
 
 mod loaded;
 mod set;
+mod view;
 
 use std::collections::VecDeque;
 use std::mem;
-use std::time::Instant;
 
 pub(super) use loaded::News;
 pub(super) use set::Tasks;
@@ -27,7 +27,9 @@ use super::reads::{Needs, Ticket, Waiter};
 use super::resolver::{Others, Resolver};
 use super::{Arrival, Few};
 use crate::message::{Key, Op};
-use crate::rules::{Context, Entity, Entry, EntryId, Next, Sent, Settlement, Standing, Time, Write};
+use crate::rules::{
+    Context, Entity, Entry, EntryId, Next, Sent, Settlement, Standing, Time, Write,
+};
 use crate::store::{Found, Query};
 use loaded::Loaded;
 
@@ -79,6 +81,7 @@ pub(super) enum Step {
 }
 
 /// What came of judging.
+#[expect(clippy::large_enum_variant, reason = "it is never kept")]
 pub(super) enum Judged {
     /// The task waits to be told that it is [committed](Task::committed), even if the write is empty.
     Write(Write, Cargo),
@@ -181,9 +184,13 @@ impl Task {
         match (&self.state, self.spill) {
             (State::Reconciling(_, None), _) => Step::Load,
             (State::Sending(..), Some(Spill::Overdue)) => Step::Spill(Spill::Overdue),
-            (State::Sending(..) | State::Committing(..) | State::Reconciling(..) | State::Spilling, _) => {
-                Step::Nothing
-            }
+            (
+                State::Sending(..)
+                | State::Committing(..)
+                | State::Reconciling(..)
+                | State::Spilling,
+                _,
+            ) => Step::Nothing,
             (State::Closing(closing), _) => Step::Close(*closing),
             (_, Some(spill)) => Step::Spill(spill),
             (State::NeedsLock, _) if self.anonymous => Step::Load,
@@ -222,8 +229,12 @@ impl Task {
         let ticket = Some(waiter.ticket);
         let (mut loaded, sent) = match mem::replace(&mut self.state, State::NeedsLock) {
             State::Waiting(loaded, waits) if waits == ticket => (loaded, None),
-            State::Loading(waits) if waits == waiter.ticket => (self.take_entity(waiter, found, acks), None),
-            State::Reconciling(sent, waits) if waits == ticket => (self.take_entity(waiter, found, acks), Some(sent)),
+            State::Loading(waits) if waits == waiter.ticket => {
+                (self.take_entity(waiter, found, acks), None)
+            }
+            State::Reconciling(sent, waits) if waits == ticket => {
+                (self.take_entity(waiter, found, acks), Some(sent))
+            }
             state => {
                 self.state = state;
                 return None;
@@ -261,23 +272,28 @@ impl Task {
         };
         let mut needs = Needs::default();
         loaded.apply(mem::take(&mut self.news), cx);
-        let next = loaded.judge(&mut self.pending, &mut needs, cx, |entity, children_held, needs, cx| {
-            others.parents.stop_waiting(key);
-            let mut resolver = Resolver {
-                key,
-                touched: self.touched,
-                children_held,
-                stood_in: others.placeholders.is_some().then_some(&mut self.stood_in),
-                others: Others {
-                    tasks: others.tasks,
-                    parents: others.parents,
-                    placeholders: others.placeholders.as_deref_mut(),
-                    now: others.now,
-                },
-                needs,
-            };
-            entity.next(&mut resolver, cx)
-        });
+        let next = loaded.judge(
+            &mut self.pending,
+            &mut needs,
+            cx,
+            |entity, children_held, needs, cx| {
+                others.parents.stop_waiting(key);
+                let mut resolver = Resolver {
+                    key,
+                    touched: self.touched,
+                    children_held,
+                    stood_in: others.placeholders.is_some().then_some(&mut self.stood_in),
+                    others: Others {
+                        tasks: others.tasks,
+                        parents: others.parents,
+                        placeholders: others.placeholders.as_deref_mut(),
+                        now: others.now,
+                    },
+                    needs,
+                };
+                entity.next(&mut resolver, cx)
+            },
+        );
         if next != Next::Pending || loaded.has_news() {
             others.parents.stop_waiting(key);
         }
@@ -288,7 +304,10 @@ impl Task {
         let (state, judged) = match (next, loaded.entity().front()) {
             (Next::Send(op), Some(front)) => {
                 let (id, batch) = (front.id, front.batch);
-                (State::Queued(loaded, op, batch), Some(Judged::Send(id, batch)))
+                (
+                    State::Queued(loaded, op, batch),
+                    Some(Judged::Send(id, batch)),
+                )
             }
             (Next::Pending, _) if needs.is_empty() => (State::Waiting(loaded, None), None),
             (Next::Pending, _) => {
@@ -352,11 +371,14 @@ impl Task {
     }
 
     pub fn committed(&mut self, write: &Write) -> Recorded {
-        let State::Committing(mut loaded, _) = mem::replace(&mut self.state, State::NeedsLock) else {
+        let State::Committing(mut loaded, _) = mem::replace(&mut self.state, State::NeedsLock)
+        else {
             unreachable!("a task is committing until its commit ends");
         };
         let mut recorded = loaded.committed(self.pending.len());
-        recorded.standing.take_if(|_| self.outdated && write.ledger.is_none());
+        recorded
+            .standing
+            .take_if(|_| self.outdated && write.ledger.is_none());
         let spent = self.pending.is_empty() && self.news.is_empty() && loaded.is_spent();
         self.state = State::Ready(loaded);
         if self.outdated {
@@ -371,7 +393,11 @@ impl Task {
     /// All that the write would have settled is judged again.
     pub fn lost_race(&mut self, mut cargo: Cargo) {
         debug_assert!(matches!(self.state, State::Committing(..)));
-        self.unload(cargo.sent.map_or(State::NeedsLock, |it| State::Reconciling(it, None)));
+        self.unload(
+            cargo
+                .sent
+                .map_or(State::NeedsLock, |it| State::Reconciling(it, None)),
+        );
         self.news.append(&mut cargo.news);
         self.pending.extend(cargo.arrivals);
         self.pending.make_contiguous().sort_by_key(|it| it.entry.id);
@@ -419,7 +445,9 @@ impl Task {
         if !matches!(self.state, State::Sending(..) | State::Committing(..)) {
             self.invalidate();
         }
-        self.remove_pending(acks, |it, acks| acks.is_lost(it.handle) && Some(it.entry.id) != sent);
+        self.remove_pending(acks, |it, acks| {
+            acks.is_lost(it.handle) && Some(it.entry.id) != sent
+        });
     }
 
     fn remove_pending(&mut self, acks: &mut Acks, goes: impl Fn(&Arrival, &Acks) -> bool) {
@@ -435,7 +463,8 @@ impl Task {
 
     fn forget_settled_delete(&mut self) {
         let oldest = self.arrivals().next().map(|arrival| arrival.entry.id);
-        self.last_delete.take_if(|id| oldest.is_none_or(|oldest| *id < oldest));
+        self.last_delete
+            .take_if(|id| oldest.is_none_or(|oldest| *id < oldest));
     }
 
     /// Drops what was read, and all that was made of it.
@@ -451,84 +480,5 @@ impl Task {
 
     fn transition(&mut self, next: impl FnOnce(State) -> State) {
         self.state = next(mem::replace(&mut self.state, State::NeedsLock));
-    }
-}
-
-/// What others may know of it.
-impl Task {
-    fn as_loaded(&self) -> Option<&Loaded> {
-        match &self.state {
-            State::Ready(loaded)
-            | State::Waiting(loaded, _)
-            | State::Queued(loaded, ..)
-            | State::Sending(loaded, _)
-            | State::Committing(loaded, _) => Some(loaded),
-            _ => None,
-        }
-    }
-
-    pub fn entity(&self) -> Option<&Entity> {
-        self.as_loaded().map(Loaded::entity)
-    }
-
-    /// By arrival, without those that are in a commit.
-    pub fn arrivals(&self) -> impl Iterator<Item = &Arrival> {
-        let admitted = self.as_loaded().into_iter().flat_map(Loaded::admitted);
-        admitted.chain(&self.pending)
-    }
-
-    #[cfg(debug_assertions)]
-    pub fn ack_handles(&self) -> usize {
-        self.arrivals().filter(|it| it.handle.is_some()).count()
-    }
-
-    pub fn due_row(&self) -> Option<&DueRow> {
-        self.due_row.as_ref()
-    }
-
-    pub fn oldest_delivery(&self) -> Option<Instant> {
-        self.arrivals().find_map(Arrival::received)
-    }
-
-    pub fn is_anonymous(&self) -> bool {
-        self.anonymous
-    }
-
-    pub fn is_sending(&self) -> bool {
-        matches!(self.state, State::Sending(..))
-    }
-
-    /// Whether it has a request whose outcome is not in the store.
-    pub fn is_unrecorded(&self) -> bool {
-        matches!(self.state, State::Sending(..) | State::Committing(_, true) | State::Reconciling(..))
-    }
-
-    /// Whether its work would not come back by itself if the lock were given up at the first try.
-    pub fn is_patient(&self) -> bool {
-        !self.pending.is_empty() || self.due_row.as_ref().is_none_or(|row| row.parent.is_some())
-    }
-
-    /// The batch whose other items it waits for.
-    pub fn gathered(&self) -> Option<EntryId> {
-        match self.state {
-            State::Queued(_, _, batch) => batch,
-            _ => None,
-        }
-    }
-
-    pub fn has_item_of(&self, batch: EntryId) -> bool {
-        self.due_row.as_ref().is_some_and(|row| row.batch == Some(batch))
-            || self.arrivals().any(|it| it.entry.batch == Some(batch))
-            || self.entity().and_then(Entity::front).is_some_and(|it| it.batch == Some(batch))
-    }
-
-    /// Whether it has a delete in hand that arrived before `child`.
-    pub fn will_delete_before(&self, child: EntryId) -> bool {
-        self.last_delete.is_some_and(|delete| delete < child)
-    }
-
-    /// Whether the store is known to say that the service has the entity.
-    pub fn is_present(&self) -> bool {
-        self.as_loaded().is_some_and(Loaded::was_present)
     }
 }

@@ -20,7 +20,7 @@ use crate::broker::{self, Turn};
 use crate::observe::Part;
 use crate::pipeline::{Input, TICK, retry_wait};
 use crate::rules::{Gate, Time, micros};
-use crate::store::{Store, StoreError, LeaseKind};
+use crate::store::{LeaseKind, Store, StoreError};
 use fitness::{Assessor, Condition, Fitness};
 use roster::{Profile, Report, Role, Roster};
 

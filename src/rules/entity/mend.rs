@@ -5,7 +5,8 @@ use crate::message::{Digest, Key, Message, Op, Origin, Version};
 use crate::rules::backoff::retry_delay;
 use crate::rules::ledger::is_in_future;
 use crate::rules::{
-    Doubt, Entry, EntryId, Hold, LONGEST_REQUEST, Ledger, Log, Reason, Replay, Standing, State, Time, Tries, micros,
+    Doubt, Entry, EntryId, Hold, LONGEST_REQUEST, Ledger, Log, Reason, Replay, Standing, State,
+    Time, Tries, micros,
 };
 
 /// Sending the change would overwrite a newer state.
@@ -152,8 +153,13 @@ impl Entity {
             .held()
             .any(|held| held.id == entry.id && is_dead(held) == is_dead(entry));
         // A relay may be sending it, and may die before it has recorded that.
-        let may_run = |it: &&Entry| it.id == entry.id && it.hold.state == State::Retry && !it.is_damaged();
-        let running = self.front().into_iter().chain(self.deferred().take(1)).find(may_run);
+        let may_run =
+            |it: &&Entry| it.id == entry.id && it.hold.state == State::Retry && !it.is_damaged();
+        let running = self
+            .front()
+            .into_iter()
+            .chain(self.deferred().take(1))
+            .find(may_run);
         if let Some(running) = running.filter(|_| unchanged) {
             let stretch = Self::kept_stretch(running, self.ledger.sequence());
             self.doubt(Doubt::of(running, stretch, now + micros(LONGEST_REQUEST)));
@@ -275,7 +281,11 @@ impl Entity {
             .get_mut(0)
             .filter(|front| front.hold.state == State::Orphan)
         {
-            front.set(Hold::new(State::Retry, Reason::Ready, now.min(front.hold.at)));
+            front.set(Hold::new(
+                State::Retry,
+                Reason::Ready,
+                now.min(front.hold.at),
+            ));
         }
     }
 }

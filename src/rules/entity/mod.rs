@@ -33,8 +33,8 @@ use self::damage::Damage;
 use super::entry::Saved;
 use super::line::Line;
 use super::{
-    Entry, EntryId, Hold, Ids, Ledger, NEVER, Note, Reason, Replay, Reply, State, Suspicion, Time, Topic,
-    micros,
+    Entry, EntryId, Hold, Ids, Ledger, NEVER, Note, Reason, Replay, Reply, State, Suspicion, Time,
+    Topic, micros,
 };
 use crate::message::{Deliver, Digest, Key, Message, Op, Origin, Reader, Source, Version};
 
@@ -289,7 +289,8 @@ impl Entity {
 
     /// Whether [`Entity::save`] has anything to hand over.
     pub fn is_unsaved(&self) -> bool {
-        let unsaved = |it: &Entry| it.saved == Saved::Changed || it.saved == Saved::No && self.shuffled;
+        let unsaved =
+            |it: &Entry| it.saved == Saved::Changed || it.saved == Saved::No && self.shuffled;
         let checked = if self.shuffled { usize::MAX } else { 1 };
         self.revised
             || !self.write.is_empty()

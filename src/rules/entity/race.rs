@@ -71,7 +71,9 @@ impl Entity {
             self.ledger.sequence() != sent.sequence && sent.settlement != Settlement::Existing;
         if let Some(unended) = sent.settlement.unended() {
             self.doubt_unended(doubt, unended);
-            self.change_tries(sent.id, arrival.as_deref_mut(), |it| it.maybe_applied = true);
+            self.change_tries(sent.id, arrival.as_deref_mut(), |it| {
+                it.maybe_applied = true
+            });
         } else if sent.settlement.is_final() && overlapped {
             // So a request that the winner has running loses its own race, and counts as overlapped.
             self.ledger.resent += 1;
@@ -97,7 +99,9 @@ impl Entity {
     ) -> Reconciled {
         // The winner is this very write, committed by a try that seemed to fail.
         if arrival.is_some() && self.ledger.arrived == entry.id.arrived {
-            self.write.outcomes.push((Outcome::Accepted, Reason::Accepted));
+            self.write
+                .outcomes
+                .push((Outcome::Accepted, Reason::Accepted));
             return Reconciled::Settled;
         }
         let skipped = matches!(judge(entry, &self.ledger, false), Verdict::Skip(_));
@@ -107,7 +111,9 @@ impl Entity {
             if is_there && !skipped {
                 // The newer of the two is sent again, so that the service ends with it. No older
                 // version may go before it meanwhile.
-                self.change_tries(sent.id, arrival, |it| (it.overlapped, it.maybe_applied) = (true, true));
+                self.change_tries(sent.id, arrival, |it| {
+                    (it.overlapped, it.maybe_applied) = (true, true)
+                });
             }
             return Reconciled::Open;
         }

@@ -14,8 +14,10 @@ const FIRST_STRETCH: i64 = i64::MIN / 2;
 /// At a doubt that cannot be acted on yet.
 const NEXT_LOOK: Time = 1_000_000;
 
-const DELTA: &str = "an earlier request may have been applied after this, and a delta is not sent twice";
-const CASCADE: &str = "an earlier delete may have been applied after this, and have cascaded to its children";
+const DELTA: &str =
+    "an earlier request may have been applied after this, and a delta is not sent twice";
+const CASCADE: &str =
+    "an earlier delete may have been applied after this, and have cascaded to its children";
 
 impl Entity {
     pub fn keeps_any(&self) -> bool {
@@ -24,7 +26,11 @@ impl Entity {
 
     /// Whether the service may be working on an earlier try of the front.
     pub fn first_try_runs(&self, now: Time) -> bool {
-        let mut running = self.ledger.doubts.iter().filter(|it| it.runs && it.until > now);
+        let mut running = self
+            .ledger
+            .doubts
+            .iter()
+            .filter(|it| it.runs && it.until > now);
         running.any(|doubt| self.front().is_some_and(|front| doubt.is_of(front)))
     }
 
@@ -63,15 +69,17 @@ impl Entity {
 
     /// The doubt about `entry`, if another relay may have sent it and then lost its lock or died.
     pub(super) fn suspect(&self, entry: &Entry, cx: &Context) -> Option<Doubt> {
-        let until = cx.suspicion.lands_until.filter(|&it| it > self.ledger.repaired)?;
+        let until = cx
+            .suspicion
+            .lands_until
+            .filter(|&it| it > self.ledger.repaired)?;
         let had_it = entry.redelivered || entry.is_stored() && entry.since < until;
         let tried = |front: &Entry| front.tries.maybe_applied && front.id != entry.id;
         let matters = until > cx.now || self.keeps_any() || self.front().is_some_and(tried);
-        (had_it && matters && entry.facts.origin.is_sendable())
-            .then(|| Doubt {
-                suspected: Some((cx.now, cx.now)),
-                ..Doubt::of(entry, i64::MIN, until)
-            })
+        (had_it && matters && entry.facts.origin.is_sendable()).then(|| Doubt {
+            suspected: Some((cx.now, cx.now)),
+            ..Doubt::of(entry, i64::MIN, until)
+        })
     }
 
     /// Once for the front that the entity was read with.
@@ -100,11 +108,16 @@ impl Entity {
         copy.batch = entry.batch.map(|_| copy.id);
         (copy.facts.op, copy.facts.identity, copy.log) = (op, None, None);
         copy.stretch = Some(Self::kept_stretch(entry, self.ledger.sequence()));
-        (copy.replay, copy.hold) = (Replay::Repair, Hold::new(State::Kept, Reason::Repair, NEVER));
+        (copy.replay, copy.hold) = (
+            Replay::Repair,
+            Hold::new(State::Kept, Reason::Repair, NEVER),
+        );
         if self.kept.is_empty() {
             copy.hold.at = self.kept_due(cx).unwrap_or(cx.now);
         }
-        self.write.rows.push(Row::Insert(self.key().clone(), copy.clone()));
+        self.write
+            .rows
+            .push(Row::Insert(self.key().clone(), copy.clone()));
         (copy.saved, copy.message) = (Saved::Yes, None);
         self.kept.push(copy);
     }
@@ -113,7 +126,9 @@ impl Entity {
     pub(super) fn accept_repair(&mut self, entry: Box<Entry>, op: Op, cx: &mut Context) {
         self.keep(&entry, op, cx);
         self.ledger.resent += 1;
-        self.write.outcomes.push((Outcome::Repaired, Reason::Repair));
+        self.write
+            .outcomes
+            .push((Outcome::Repaired, Reason::Repair));
         if op == Op::Create && cx.reader.is_parent(self.key().kind()) {
             self.report_conflict(copy_of(&entry, cx), CASCADE, cx.now);
         }
@@ -148,13 +163,18 @@ impl Entity {
                 (self.ledger.doubts[index].until, self.revised) = (cx.now + NEXT_LOOK, true);
             }
         }
-        let ended = Vec::from_iter(self.ledger.doubts.extract_if(.., |it| cx.suspicion.end_of(it) <= cx.now));
+        let ended = Vec::from_iter(
+            self.ledger
+                .doubts
+                .extract_if(.., |it| cx.suspicion.end_of(it) <= cx.now),
+        );
         self.revised |= self.ledger.doubts.len() < doubts;
         // Another change may have been applied since the last try of the front, whose key must change.
         let other = |doubt: &Doubt| self.front().is_none_or(|front| !doubt.is_of(front));
         self.ledger.resent += u64::from(ended.iter().any(other));
         let harmful = Vec::from_iter(ended.iter().filter(|it| self.may_have_undone(it)));
-        let repairs = !harmful.is_empty() && self.queue_repairs(harmful.iter().any(|it| it.deletes), cx.now);
+        let repairs =
+            !harmful.is_empty() && self.queue_repairs(harmful.iter().any(|it| it.deletes), cx.now);
         self.schedule_kept(cx);
         repairs
     }
@@ -196,7 +216,12 @@ impl Entity {
 
     /// When what is kept must next be looked at; `None` if nothing calls for it any more.
     fn kept_due(&self, cx: &Context) -> Option<Time> {
-        let first_end = self.ledger.doubts.iter().map(|it| cx.suspicion.end_of(it)).min();
+        let first_end = self
+            .ledger
+            .doubts
+            .iter()
+            .map(|it| cx.suspicion.end_of(it))
+            .min();
         first_end.or(Some(cx.suspicion.keep_until).filter(|&at| at > cx.now))
     }
 
@@ -204,7 +229,9 @@ impl Entity {
     pub(super) fn schedule_kept(&mut self, cx: &Context) {
         match (self.kept_due(cx), self.kept.first_mut()) {
             (None, _) => self.drop_kept(),
-            (Some(due), Some(first)) if first.hold.at > due || first.hold.at <= cx.now && due > cx.now => {
+            (Some(due), Some(first))
+                if first.hold.at > due || first.hold.at <= cx.now && due > cx.now =>
+            {
                 first.hold.at = due;
                 self.write.rows.push(Row::Update(first.clone()));
                 self.revised = true;

@@ -7,7 +7,8 @@ use crate::message::{Op, Order};
 use crate::rules::backoff::retry_delay;
 use crate::rules::breaker::asked_wait;
 use crate::rules::{
-    Answer, Cost, Doubt, Entry, Hold, Note, Reason, Replay, Reply, Standing, State, Time, Topic, Unended, micros,
+    Answer, Cost, Doubt, Entry, Hold, Note, Reason, Replay, Reply, Standing, State, Time, Topic,
+    Unended, micros,
 };
 
 /// A spell of 404s is taken to begin at least this long before the last sign of health, as one

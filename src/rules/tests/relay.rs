@@ -65,7 +65,10 @@ impl Relay {
     pub fn deliver(&mut self, change: Change) {
         self.unacked = true;
         self.pipeline.handle(Input::Delivered(Delivery {
-            tag: Tag { epoch: 0, number: 1 },
+            tag: Tag {
+                epoch: 0,
+                number: 1,
+            },
             redelivered: false,
             returns: 0,
             received: at(0).instant,
@@ -75,7 +78,9 @@ impl Relay {
     }
 
     pub fn sweep(&mut self, tables: &Tables) {
-        let awaited = tables.entries().filter_map(|(_, entry)| entry.hold.awaits.clone());
+        let awaited = tables
+            .entries()
+            .filter_map(|(_, entry)| entry.hold.awaits.clone());
         for parent in awaited.filter(|parent| tables.has(parent)) {
             self.pipeline.handle(Input::Swept(Finding::Present(parent)));
         }
@@ -113,7 +118,9 @@ impl Relay {
                     }
                     Output::Send(request) => self.requests.push(request),
                     Output::Settle(settled) => self.unacked &= settled.acks.is_empty(),
-                    Output::Report(Report::Committed { write, .. }) => outcomes.extend(write.outcomes),
+                    Output::Report(Report::Committed { write, .. }) => {
+                        outcomes.extend(write.outcomes)
+                    }
                     _ => {}
                 }
             }

@@ -35,7 +35,9 @@ impl Tables {
     }
 
     fn held(&self, key: &Key) -> Vec<Entry> {
-        let own = self.entries().filter(|(of, entry)| *of == key && entry.hold.state.is_held());
+        let own = self
+            .entries()
+            .filter(|(of, entry)| *of == key && entry.hold.state.is_held());
         own.map(|(_, entry)| entry.clone()).collect()
     }
 
@@ -48,7 +50,9 @@ impl Tables {
     }
 
     pub fn has(&self, key: &Key) -> bool {
-        self.ledgers.get(key).is_some_and(|it| it.standing.is_present())
+        self.ledgers
+            .get(key)
+            .is_some_and(|it| it.standing.is_present())
     }
 
     pub fn crashes(&mut self) -> bool {
@@ -56,8 +60,14 @@ impl Tables {
     }
 
     pub fn read(&self, query: &Query) -> Found {
-        let entities = query.entities.iter().map(|key| (key.clone(), self.ledger(key), self.held(key)));
-        let parents = query.parents.iter().map(|key| (key.clone(), self.ledger(key).standing));
+        let entities = query
+            .entities
+            .iter()
+            .map(|key| (key.clone(), self.ledger(key), self.held(key)));
+        let parents = query
+            .parents
+            .iter()
+            .map(|key| (key.clone(), self.ledger(key).standing));
         let mut found = Found::of(entities, parents);
         let epoch = |receipt| self.receipts.get(receipt).map(|(epoch, _)| *epoch);
         found.receipts = query.receipts.iter().map(epoch).collect();
@@ -65,7 +75,10 @@ impl Tables {
         found.messages = query.messages.iter().filter_map(message).collect();
         for &(first, last) in &query.spans {
             let within = |id: EntryId| id.writer == first.writer && (first..=last).contains(&id);
-            if self.entries().any(|(_, it)| it.hold.state.is_held() && within(it.id)) {
+            if self
+                .entries()
+                .any(|(_, it)| it.hold.state.is_held() && within(it.id))
+            {
                 found.occupied.insert(first);
             }
         }
@@ -78,12 +91,22 @@ impl Tables {
         let (Rows::Due { after, .. } | Rows::Orphans { after, .. }) = rows;
         let wanted = self.entries().filter(|(_, Entry { hold, .. })| match rows {
             Rows::Due { state, until, .. } => hold.state == *state && hold.at <= *until,
-            Rows::Orphans { parents, .. } => hold.awaits.as_ref().is_some_and(|it| parents.contains(it)),
+            Rows::Orphans { parents, .. } => {
+                hold.awaits.as_ref().is_some_and(|it| parents.contains(it))
+            }
         });
-        let wanted = wanted.map(|(key, entry)| Stored { key: key.clone(), entry: entry.clone() });
+        let wanted = wanted.map(|(key, entry)| Stored {
+            key: key.clone(),
+            entry: entry.clone(),
+        });
         let mut page = Vec::from_iter(wanted.filter(|it| Some(it.cursor()) > *after));
         let by_parent = matches!(rows, Rows::Orphans { .. });
-        page.sort_by_key(|it| (it.entry.hold.awaits.clone().filter(|_| by_parent), it.cursor()));
+        page.sort_by_key(|it| {
+            (
+                it.entry.hold.awaits.clone().filter(|_| by_parent),
+                it.cursor(),
+            )
+        });
         page.truncate(*limit);
         page
     }
@@ -97,10 +120,17 @@ impl Tables {
     /// Says whether the write held.
     pub fn commit(&mut self, write: Write) -> bool {
         if write.key.is_anonymous() {
-            self.peer = write.notes.last().filter(|_| self.takes_peer).cloned().or(self.peer.take());
+            self.peer = write
+                .notes
+                .last()
+                .filter(|_| self.takes_peer)
+                .cloned()
+                .or(self.peer.take());
             return true;
         }
-        if (write.ledger.as_ref()).is_some_and(|it| it.revision != self.ledger(&write.key).revision + 1) {
+        if (write.ledger.as_ref())
+            .is_some_and(|it| it.revision != self.ledger(&write.key).revision + 1)
+        {
             return false;
         }
         self.commits += usize::from(!write.is_empty());
@@ -113,22 +143,15 @@ impl Tables {
             ..
         } = write;
         if let Some(ledger) = ledger {
-            self.ledgers
-                .insert(key.clone(), as_stored(&ledger));
+            self.ledgers.insert(key.clone(), as_stored(&ledger));
         }
         for row in rows {
             match row {
                 Row::Insert(key, entry) => {
-                    let row = (
-                        key,
-                        as_stored(&*entry),
-                        entry.message.unwrap(),
-                    );
+                    let row = (key, as_stored(&*entry), entry.message.unwrap());
                     assert!(self.rows.insert(entry.id, row).is_none());
                 }
-                Row::Update(entry) => {
-                    self.rows.get_mut(&entry.id).unwrap().1 = as_stored(&*entry)
-                }
+                Row::Update(entry) => self.rows.get_mut(&entry.id).unwrap().1 = as_stored(&*entry),
                 Row::Delete(entry) => assert!(self.rows.remove(&entry.id).is_some()),
             }
         }

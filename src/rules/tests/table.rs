@@ -51,7 +51,10 @@ fn with_a_counter() {
 fn a_change_that_is_alone_costs_one_commit() {
     let mut world = World::new();
     play(&mut world, Order::Counter, "cA1 uB2 dB3");
-    assert_eq!((requests(&world).as_str(), world.commits()), ("cA uB dB", 3));
+    assert_eq!(
+        (requests(&world).as_str(), world.commits()),
+        ("cA uB dB", 3)
+    );
 }
 
 #[test]

@@ -119,7 +119,10 @@ impl World {
             relay.deliver(change);
         }
         self.tables.takes_peer = true;
-        assert!(self.run(&mut relay) == Pause::Request, "{body} is not ready");
+        assert!(
+            self.run(&mut relay) == Pause::Request,
+            "{body} is not ready"
+        );
         self.tables.takes_peer = false;
         meanwhile(self);
         self.finish(&mut relay);
@@ -254,7 +257,8 @@ impl World {
     }
 
     fn sweep(&mut self) {
-        let is_waiting = |entry: &Entry| entry.hold.state.is_held() && entry.hold.state != State::Dead;
+        let is_waiting =
+            |entry: &Entry| entry.hold.state.is_held() && entry.hold.state != State::Dead;
         if self.tables.entries().any(|(_, entry)| is_waiting(entry)) {
             let mut relay = self.start();
             relay.sweep(&self.tables);

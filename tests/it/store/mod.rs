@@ -13,7 +13,7 @@ use kinrelay::message::{Change, Digest, Envelope, Facts, Key, Message, Op, Origi
 use kinrelay::rules::{
     Entry, Hold, Ids, Ledger, Reason, Receipt, Row, Standing, State, Time, Write,
 };
-use kinrelay::store::{Claim, Query, Settings, Store, Stored, LeaseKind};
+use kinrelay::store::{Claim, LeaseKind, Query, Settings, Store, Stored};
 
 use crate::support::{Database, Engine, eventually};
 
