@@ -61,7 +61,7 @@ pub struct Unended {
 pub struct Doubt {
     /// Set if a relay may still hear its answer.
     pub request: Option<u64>,
-    /// The [effect](Entry::effect) that it has; `None` for several requests that differ.
+    /// Equal for requests that leave the service the same; `None` for several that differ.
     pub effect: Option<Digest>,
     pub deletes: bool,
     /// The service is likely to be working on it.
