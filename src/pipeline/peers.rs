@@ -29,6 +29,8 @@ struct Presence {
     left: bool,
     wakes: Vec<Key>,
     more_wakes: bool,
+    /// How far its time has lately stepped forward, for a relay that starts too late to see that.
+    stepped: Time,
 }
 
 struct Peer {
@@ -210,9 +212,11 @@ impl Peers {
 
     /// The relay's time has stepped forward, past what others have stored or past its own.
     pub fn note_step(&mut self, step: Time, now: Instant) {
+        if now >= self.stepped.1 {
+            self.stepped.0 = 0;
+        }
         if step > 0 {
-            let earlier = if now < self.stepped.1 { self.stepped.0 } else { 0 };
-            self.stepped = (earlier.saturating_add(step), now + self.longest_request);
+            self.stepped = (self.stepped.0.saturating_add(step), now + self.longest_request);
             for dead in self.peers.values_mut().filter_map(|peer| peer.dead.as_mut()) {
                 (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
             }
@@ -293,6 +297,7 @@ impl Peers {
         let mut presence = Presence {
             count: self.count,
             left: !present,
+            stepped: self.stepped.0,
             ..Presence::default()
         };
         let mut room = MAX_WAKES;
@@ -332,10 +337,12 @@ impl Peers {
     /// Takes in the notes that a read has found, which `began` then.
     pub fn observe(&mut self, notes: Vec<Note>, began: Instant, time: Time, now: Instant) -> Adopted {
         let (mut adopted, mut former) = (Adopted::default(), std::mem::take(&mut self.peers));
+        let mut stepped = 0;
         for note in notes.into_iter().filter(|note| note.subject != self.subject) {
             let detail = note.detail.as_deref().unwrap_or_default();
             let presence: Presence = serde_json::from_str(detail).unwrap_or_default();
             adopted.time = adopted.time.max(note.at);
+            stepped = stepped.max(presence.stepped);
             let known = former.remove(&note.subject);
             if known.is_none() && !presence.left {
                 self.hurried = 3;
@@ -372,7 +379,7 @@ impl Peers {
         }
         // A newcomer cannot tell a pause of the others from a clock of its own that is ahead.
         if self.read.is_none() && adopted.time > 0 {
-            self.note_step(time - adopted.time, now);
+            self.note_step((time - adopted.time).max(0).saturating_add(stepped), now);
         }
         self.read = Some(began);
         adopted
