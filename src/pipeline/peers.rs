@@ -212,14 +212,18 @@ impl Peers {
 
     /// The relay's time has stepped forward, past what others have stored or past its own.
     pub fn note_step(&mut self, step: Time, now: Instant) {
+        for dead in self.peers.values_mut().filter_map(|peer| peer.dead.as_mut()) {
+            (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
+        }
+        self.delay_doubts(step, now);
+    }
+
+    fn delay_doubts(&mut self, step: Time, now: Instant) {
         if now >= self.stepped.1 {
             self.stepped.0 = 0;
         }
         if step > 0 {
             self.stepped = (self.stepped.0.saturating_add(step), now + self.longest_request);
-            for dead in self.peers.values_mut().filter_map(|peer| peer.dead.as_mut()) {
-                (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
-            }
         }
     }
 
@@ -379,7 +383,7 @@ impl Peers {
         }
         // A newcomer cannot tell a pause of the others from a clock of its own that is ahead.
         if self.read.is_none() && adopted.time > 0 {
-            self.note_step((time - adopted.time).max(0).saturating_add(stepped), now);
+            self.delay_doubts((time - adopted.time).max(0).saturating_add(stepped), now);
         }
         self.read = Some(began);
         adopted
