@@ -332,7 +332,7 @@ impl Pipeline {
     }
 
     fn update_suspicion(&mut self) {
-        self.peers.note_step(self.clock.take_steps(), self.clock.instant());
+        self.peers.note_step(self.clock.take_steps(), self.time());
         self.rules.suspicion = self.peers.suspicion(self.time(), self.clock.instant());
     }
 

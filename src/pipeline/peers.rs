@@ -80,7 +80,7 @@ pub(super) struct Peers {
     read: Option<Instant>,
     longest_request: Duration,
     /// The sum of the latest forward steps of time, and when all requests from before are over.
-    stepped: (Time, Instant),
+    stepped: (Time, Time),
     /// Nothing that was seen before then counts.
     suspected: Instant,
     /// When a read last left some peer taken for dead.
@@ -112,7 +112,7 @@ impl Peers {
             peers: BTreeMap::new(),
             read: None,
             longest_request: setup.limits.longest_request.max(setup.timeout),
-            stepped: (0, now),
+            stepped: (0, 0),
             suspected: now,
             last_dead: 0,
             emptied_until: None,
@@ -164,10 +164,7 @@ impl Peers {
             // Before that, a peer may have died whose note is gone.
             clear_from: Some(self.last_dead.max(time - micros(self.redelivery / 2))),
             sound_at: self.sound_at(time, now),
-            stepped: match self.stepped {
-                (step, until) if now < until => (step, time + micros(until - now)),
-                _ => (0, 0),
-            },
+            stepped: self.stepped,
             ..Suspicion::default()
         };
         for dead in self.peers.values().filter_map(|peer| peer.dead) {
@@ -211,19 +208,19 @@ impl Peers {
     }
 
     /// The relay's time has stepped forward, past what others have stored or past its own.
-    pub fn note_step(&mut self, step: Time, now: Instant) {
+    pub fn note_step(&mut self, step: Time, time: Time) {
         for dead in self.peers.values_mut().filter_map(|peer| peer.dead.as_mut()) {
             (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
         }
-        self.delay_doubts(step, now);
+        self.delay_doubts(step, time);
     }
 
-    fn delay_doubts(&mut self, step: Time, now: Instant) {
-        if now >= self.stepped.1 {
+    fn delay_doubts(&mut self, step: Time, time: Time) {
+        if time - step >= self.stepped.1 {
             self.stepped.0 = 0;
         }
         if step > 0 {
-            self.stepped = (self.stepped.0.saturating_add(step), now + self.longest_request);
+            self.stepped = (self.stepped.0.saturating_add(step), time + micros(self.longest_request));
         }
     }
 
@@ -383,7 +380,7 @@ impl Peers {
         }
         // A newcomer cannot tell a pause of the others from a clock of its own that is ahead.
         if self.read.is_none() && adopted.time > 0 {
-            self.delay_doubts((time - adopted.time).max(0).saturating_add(stepped), now);
+            self.delay_doubts((time - adopted.time).max(0).saturating_add(stepped), time);
         }
         self.read = Some(began);
         adopted

@@ -87,7 +87,9 @@ impl Pipeline {
         }
         self.backlog.tick(now);
         self.acks.tick(now, self.locks.is_some() && !self.keeps_order());
-        if self.gate() != Gate::Open || intake.disconnected {
+        // With no traffic a pause never ends, but a probe that stays open shows that the queue is empty.
+        let consumes = matches!(self.gate(), Gate::Open | Gate::Probe { fresh: true, .. });
+        if !consumes || intake.disconnected {
             self.peers.note_pause(self.time());
         }
     }

@@ -273,10 +273,12 @@ impl Entity {
         for _ in 0..index {
             // A child may have moved, and then only its old master has dropped it.
             let foreign = |entry: &Entry| dropped && entry.facts.origin != origin;
+            // What is to be read again goes first whatever its version, and may be the later change.
+            let stays = |it: &Entry| it.tries.unanswered || it.replay == Replay::Reread;
             if self
                 .line
                 .get(kept)
-                .is_some_and(|entry| entry.tries.unanswered || foreign(entry))
+                .is_some_and(|entry| stays(entry) || foreign(entry))
             {
                 kept += 1;
             } else if let Some(entry) = self.take(kept, now) {
