@@ -74,10 +74,11 @@ impl Entity {
             })
     }
 
-    /// Once for the front that the entity was read with.
+    /// Once for the front that the entity was read with. An orphan whose parent has come is sent
+    /// with no write before that, so it may have been running too.
     pub(super) fn suspect_front(&mut self, cx: &Context) {
         if !mem::replace(&mut self.front_suspected, true)
-            && let Some(front) = self.front().filter(|it| it.hold.state == State::Retry)
+            && let Some(front) = self.front().filter(|it| it.hold.state == State::Retry || it.hold.awaits.is_some())
             && let Some(doubt) = self.suspect(front, cx)
         {
             self.doubt(doubt);
