@@ -29,6 +29,8 @@ struct Presence {
     left: bool,
     wakes: Vec<Key>,
     more_wakes: bool,
+    /// How far its time has lately stepped forward, for a relay that starts too late to see that.
+    stepped: Time,
 }
 
 struct Peer {
@@ -78,7 +80,7 @@ pub(super) struct Peers {
     read: Option<Instant>,
     longest_request: Duration,
     /// The sum of the latest forward steps of time, and when all requests from before are over.
-    stepped: (Time, Instant),
+    stepped: (Time, Time),
     /// Nothing that was seen before then counts.
     suspected: Instant,
     /// When a read last left some peer taken for dead.
@@ -110,7 +112,7 @@ impl Peers {
             peers: BTreeMap::new(),
             read: None,
             longest_request: setup.limits.longest_request.max(setup.timeout),
-            stepped: (0, now),
+            stepped: (0, 0),
             suspected: now,
             last_dead: 0,
             emptied_until: None,
@@ -162,10 +164,7 @@ impl Peers {
             // Before that, a peer may have died whose note is gone.
             clear_from: Some(self.last_dead.max(time - micros(self.redelivery / 2))),
             sound_at: self.sound_at(time, now),
-            stepped: match self.stepped {
-                (step, until) if now < until => (step, time + micros(until - now)),
-                _ => (0, 0),
-            },
+            stepped: self.stepped,
             ..Suspicion::default()
         };
         for dead in self.peers.values().filter_map(|peer| peer.dead) {
@@ -213,21 +212,26 @@ impl Peers {
     }
 
     /// The relay's time has stepped forward, past what others have stored or past its own.
-    pub fn note_step(&mut self, step: Time, now: Instant) {
+    pub fn note_step(&mut self, step: Time, time: Time) {
+        for dead in self
+            .peers
+            .values_mut()
+            .filter_map(|peer| peer.dead.as_mut())
+        {
+            (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
+        }
+        self.delay_doubts(step, time);
+    }
+
+    fn delay_doubts(&mut self, step: Time, time: Time) {
+        if time - step >= self.stepped.1 {
+            self.stepped.0 = 0;
+        }
         if step > 0 {
-            let earlier = if now < self.stepped.1 {
-                self.stepped.0
-            } else {
-                0
-            };
-            self.stepped = (earlier.saturating_add(step), now + self.longest_request);
-            for dead in self
-                .peers
-                .values_mut()
-                .filter_map(|peer| peer.dead.as_mut())
-            {
-                (dead.until, dead.forgotten_at) = (dead.until + step, dead.forgotten_at + step);
-            }
+            self.stepped = (
+                self.stepped.0.saturating_add(step),
+                time + micros(self.longest_request),
+            );
         }
     }
 
@@ -307,6 +311,7 @@ impl Peers {
         let mut presence = Presence {
             count: self.count,
             left: !present,
+            stepped: self.stepped.0,
             ..Presence::default()
         };
         let mut room = MAX_WAKES;
@@ -359,6 +364,7 @@ impl Peers {
         now: Instant,
     ) -> Adopted {
         let (mut adopted, mut former) = (Adopted::default(), std::mem::take(&mut self.peers));
+        let mut stepped = 0;
         for note in notes
             .into_iter()
             .filter(|note| note.subject != self.subject)
@@ -366,6 +372,7 @@ impl Peers {
             let detail = note.detail.as_deref().unwrap_or_default();
             let presence: Presence = serde_json::from_str(detail).unwrap_or_default();
             adopted.time = adopted.time.max(note.at);
+            stepped = stepped.max(presence.stepped);
             let known = former.remove(&note.subject);
             if known.is_none() && !presence.left {
                 self.hurried = 3;
@@ -405,7 +412,7 @@ impl Peers {
         }
         // A newcomer cannot tell a pause of the others from a clock of its own that is ahead.
         if self.read.is_none() && adopted.time > 0 {
-            self.note_step(time - adopted.time, now);
+            self.delay_doubts((time - adopted.time).max(0).saturating_add(stepped), time);
         }
         self.read = Some(began);
         adopted
