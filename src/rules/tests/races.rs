@@ -66,9 +66,12 @@ fn a_masters_delete_that_raced_its_list_is_sent_again_after_the_rows_deletes() {
     let sent = world
         .sent
         .iter()
+        // The row's create was stored while the loser was unsound, so its delete may be repaired.
+        .filter(|it| !it.is_repair || it.key == key("order:1"))
         .map(|it| format!("{} {}", it.op.as_str(), it.key));
     let expected = "create order:1, create line:7, delete order:1, delete line:7, delete order:1";
     assert_eq!(Vec::from_iter(sent).join(", "), expected);
+    assert!(world.state().is_empty());
 }
 
 #[test]
