@@ -18,9 +18,9 @@ const FLAGS: &str = "--preset debezium --kind category --kind product --kind mar
 /// Longer by far than a write takes to come back as a message.
 const REST: Duration = Duration::from_secs(4);
 /// The tables that a relay writes by the clock, whatever arrives.
-const LEASES: [&str; 2] = [".kinrelay_names", ".kinrelay_rosters"];
+const LEASES: [&str; 3] = [".kinrelay_names", ".kinrelay_notes", ".kinrelay_rosters"];
 /// More than the clock accounts for in that time, and far fewer than a loop would make.
-const RENEWALS_AT_REST: usize = 10;
+const RENEWALS_AT_REST: usize = 16;
 
 /// The fields are dropped in this order.
 struct Pipeline {
