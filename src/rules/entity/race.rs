@@ -4,6 +4,7 @@
 //! change accepted meanwhile, a lock was lost, and nobody knows which request the service applied
 //! last. One of the two relays always loses the race, so it is for that one to start a repair.
 
+use super::repair::DELTA;
 use super::{Context, Entity, Outcome, Row, Settlement};
 use crate::message::{Message, Op, Origin};
 use crate::rules::entry::Saved;
@@ -63,7 +64,7 @@ impl Entity {
         }
         let own = (arrival.as_deref()).or_else(|| self.held().find(|entry| entry.id == sent.id));
         let is_there = own.is_some();
-        let Some(entry) = own.or(sent.stored.as_deref()).cloned() else {
+        let Some(mut entry) = own.or(sent.stored.as_deref()).cloned() else {
             return Reconciled::Open;
         };
         let doubt = Doubt::of(&entry, Self::kept_stretch(&entry, sent.sequence), cx.now);
@@ -74,6 +75,11 @@ impl Entity {
             self.change_tries(sent.id, arrival.as_deref_mut(), |it| {
                 it.maybe_applied = true
             });
+            let older = overlapped && !self.ends_with(&entry) && self.ledger.has_passed(&entry);
+            if older && !self.can_repair() {
+                entry.message = Some(sent.message.clone());
+                self.report_copy(&entry, OVERLAPPED, cx);
+            }
         } else if sent.settlement.is_final() && overlapped {
             // So a request that the winner has running loses its own race, and counts as overlapped.
             self.ledger.resent += 1;
@@ -123,18 +129,23 @@ impl Entity {
         entry.message = Some(sent.message.clone());
         if !older {
             if overlapped {
-                self.report_delta(&entry, cx);
+                self.report_copy(&entry, DELTA, cx);
             }
             self.accept(entry, sent.op, &sent.settlement, cx);
             // It may have parked for want of this version, and this task may go no further.
             self.wake_front(cx.now);
-        } else if self.keeps_any() || self.line.iter().any(|it| it.replay == Replay::Repair) {
+        } else if self.can_repair() {
             self.drop_copy(entry);
         } else {
             // The later change's message is gone, so all that can be done is to tell.
             self.report_conflict(entry, OVERLAPPED, cx.now);
         }
         Reconciled::Settled
+    }
+
+    /// The winner has kept nothing if only this entity's lock was lost, as it saw no sign of that.
+    fn can_repair(&self) -> bool {
+        self.keeps_any() || self.line.iter().any(|it| it.replay == Replay::Repair)
     }
 
     /// A plain event has no revision, and so loses no race. Its stored try may lie beside the

@@ -14,7 +14,7 @@ const FIRST_STRETCH: i64 = i64::MIN / 2;
 /// At a doubt that cannot be acted on yet.
 const NEXT_LOOK: Time = 1_000_000;
 
-const DELTA: &str =
+pub(super) const DELTA: &str =
     "an earlier request may have been applied after this, and a delta is not sent twice";
 const CASCADE: &str =
     "an earlier delete may have been applied after this, and have cascaded to its children";
@@ -133,14 +133,14 @@ impl Entity {
             .outcomes
             .push((Outcome::Repaired, Reason::Repair));
         if op == Op::Create && cx.reader.is_parent(self.key().kind()) {
-            self.report_conflict(copy_of(&entry, cx), CASCADE, cx.now);
+            self.report_copy(&entry, CASCADE, cx);
         }
         self.retire(entry, None);
     }
 
-    /// The strict `entry` is accepted, and an earlier request may have been applied after it.
-    pub(super) fn report_delta(&mut self, entry: &Entry, cx: &mut Context) {
-        self.report_conflict(copy_of(entry, cx), DELTA, cx.now);
+    /// Records a conflict in a row of its own, whatever becomes of `entry`.
+    pub(super) fn report_copy(&mut self, entry: &Entry, cause: &str, cx: &mut Context) {
+        self.report_conflict(copy_of(entry, cx), cause, cx.now);
     }
 
     pub(super) fn report_conflict(&mut self, mut entry: Box<Entry>, cause: &str, now: Time) {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::note::key;
-use super::world::World;
-use crate::rules::State;
+use super::world::{World, unanswered};
+use crate::rules::{Answer, State};
 
 const FLAGS: &str = "--kind order --kind line --version-from order=/v --children order=line:/lines";
 
@@ -125,4 +125,14 @@ fn the_version_that_parked_meanwhile_for_want_of_it_is_released() {
     world.race("order.updated", &order(2), false, sending(3));
     assert_eq!(world.sent.len(), 3);
     assert!(world.stored(State::Orphan).is_empty());
+}
+
+#[test]
+fn where_the_winner_has_kept_nothing_the_older_change_is_a_conflict() {
+    for answer in [Answer::Accepted, unanswered()] {
+        let mut world = World::reading(FLAGS).answering(&[Answer::Accepted, answer]);
+        world.suspects_loser = false;
+        world.race("order.updated", &order(2), false, sending(3));
+        assert!(world.reasons(State::Skipped).contains(&"conflict"));
+    }
 }

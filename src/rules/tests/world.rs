@@ -35,6 +35,8 @@ pub struct World {
     reader: Arc<Reader>,
     pub policy: Policy,
     pub service: Service,
+    /// Whether the winner of a [race](World::race) knows that the loser is not sound.
+    pub suspects_loser: bool,
     pub sent: Vec<Sent>,
     pub outcomes: Vec<(Outcome, Reason)>,
 }
@@ -65,6 +67,7 @@ impl World {
                 remember: Duration::from_secs(7 * 86_400),
             },
             service: Box::new(|_, _| Answer::Accepted),
+            suspects_loser: true,
             sent: Vec::new(),
             outcomes: Vec::new(),
         }
@@ -118,7 +121,7 @@ impl World {
         } else {
             relay.deliver(change);
         }
-        self.tables.takes_peer = true;
+        self.tables.takes_peer = self.suspects_loser;
         assert!(
             self.run(&mut relay) == Pause::Request,
             "{body} is not ready"
