@@ -57,7 +57,7 @@ impl Acks {
     pub fn open(&mut self, delivery: &Delivery) -> Option<AckHandle> {
         let (tag, handles, weight) = (delivery.tag, delivery.changes.len(), delivery.weight);
         if handles == 0 || tag.epoch < self.epoch {
-            self.settled.acks.push(tag);
+            (self.settled.acks).extend((tag.epoch >= self.epoch).then_some(tag));
             self.settled.weight += weight + handles as u64;
             return None;
         }
@@ -74,7 +74,7 @@ impl Acks {
         })
     }
 
-    /// The change's outcome is durable, or its delivery is lost and the ack goes nowhere.
+    /// The change's outcome is durable, or its delivery is lost.
     pub fn ack(&mut self, handle: Option<AckHandle>) {
         let tag = handle.and_then(|handle| self.close(handle));
         self.settled.acks.extend(tag);
@@ -86,17 +86,19 @@ impl Acks {
         self.settled.nacks.extend(tag);
     }
 
-    /// The delivery's tag, if this was its last handle.
+    /// The delivery's tag, if this was its last handle. Never that of a lost one, whose connection
+    /// may have yet to be cut, and would then take an ack for a change that was dropped.
     fn close(&mut self, handle: AckHandle) -> Option<Tag> {
         let hash_map::Entry::Occupied(mut delivery) = self.unsettled.entry(handle.tag) else {
             return None;
         };
         self.settled.weight += 1;
         delivery.get_mut().handles -= 1;
-        (delivery.get().handles == 0).then(|| {
+        let tag = (delivery.get().handles == 0).then(|| {
             self.settled.weight += delivery.remove().weight;
             handle.tag
-        })
+        });
+        tag.filter(|tag| tag.epoch >= self.epoch)
     }
 
     pub fn lose_before(&mut self, epoch: u32) {
@@ -162,5 +164,32 @@ impl Acks {
     pub fn take_settled(&mut self) -> Option<Settled> {
         let any = self.settled.weight > 0 || !self.settled.acks.is_empty();
         any.then(|| mem::take(&mut self.settled))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::message::Envelope;
+    use crate::message::tests::reader;
+
+    #[test]
+    fn a_lost_delivery_is_freed_and_never_acked() {
+        let now = Instant::now();
+        let delivery = |number| Delivery {
+            tag: Tag { epoch: 0, number },
+            redelivered: false,
+            returns: 0,
+            received: now,
+            changes: reader("").read(Envelope::default()).into(),
+            weight: 0,
+        };
+        let mut acks = Acks::new(Window::new(1, None, now));
+        let in_hand = acks.open(&delivery(1));
+        acks.lose_before(1);
+        acks.ack(in_hand);
+        assert!(acks.open(&delivery(2)).is_none());
+        let settled = acks.take_settled().unwrap();
+        assert_eq!((settled.acks, settled.weight), (vec![], 2));
     }
 }
