@@ -155,14 +155,20 @@ pub fn assert_once(requests: &[Request]) {
 /// After a fault a change may come twice, but under the same key.
 #[track_caller]
 pub fn assert_repeats_share_their_key(requests: &[Request]) {
-    let mut keys = HashMap::new();
+    let mut last = HashMap::new();
     for request in requests {
         let key = request.header("idempotency-key");
         assert!(!key.is_empty(), "{request} has no idempotency key");
-        assert_eq!(
-            *keys.entry(request.label()).or_insert(key),
-            key,
-            "{request}"
-        );
+        let entity = match request.header("kinrelay-kind") {
+            "" => request.label(),
+            kind => format!("{kind} {}", request.header("kinrelay-id")),
+        };
+        // A repair has a new key, and so may a repeat that follows another change of its entity.
+        if let Some((label, former)) = last.insert(entity, (request.label(), key))
+            && label == request.label()
+            && request.header("kinrelay-repair").is_empty()
+        {
+            assert_eq!(former, key, "{request}");
+        }
     }
 }
