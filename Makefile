@@ -17,7 +17,7 @@ demo: compiler
 test: lint demo
 	cargo test --locked --no-run
 	$(WITH_SERVERS) -- cargo test --locked
-	cargo test --locked --quiet --test sim -- --seconds 60 --without lost-lock
+	cargo test --locked --quiet --test sim -- --seeds 1800 --without lost-lock
 	$(CHAOS) -- --seed 1 --rounds 3 --faults 5 --messages 3000 --jobs 1
 
 test-slow: compiler
